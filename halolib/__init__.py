@@ -1,0 +1,9 @@
+"""Weigh the dark matter haloes of galaxy groups, by lensing, dynamics and stellar mass."""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+# The public names are listed in __init__.pyi and imported on first use, so that the command starts
+# without loading astropy or numba.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
