@@ -1,0 +1,93 @@
+"""The part of the sky that a survey covers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from halolib.cosmology import Array
+from halolib.errors import InputError
+
+SQUARE_DEGREES_IN_SKY = 4 * np.pi * np.degrees(1) ** 2
+
+
+@dataclass(frozen=True, init=False)
+class Footprint:
+    """Separate fields, each a box (RA from, RA to, Dec from, Dec to) in degrees.
+
+    A box runs eastwards from its first RA, so (340, 26, −35, −26) crosses RA = 0.
+    """
+
+    boxes: tuple[tuple[float, ...], ...]
+
+    def __init__(self, boxes: Iterable[Sequence[float]]) -> None:
+        boxes = tuple(tuple(map(float, box)) for box in boxes)
+        if not boxes or not all(
+            len(box) == 4 and box[0] != box[1] and -90 <= box[2] < box[3] <= 90 for box in boxes
+        ):
+            raise InputError(
+                f"A footprint is a list of (RA from, RA to, Dec from, Dec to), not {boxes}."
+            )
+        object.__setattr__(self, "boxes", boxes)
+
+    def _spans(self) -> Array:
+        """For each box: first RA, width in RA, lowest Dec, highest Dec."""
+        start, stop, south, north = np.transpose(self.boxes)
+        return np.column_stack([start, 360 - (start - stop) % 360, south, north])
+
+    def _areas(self) -> Array:
+        _, width, south, north = self._spans().T
+        return width * np.degrees(np.sin(np.radians(north)) - np.sin(np.radians(south)))
+
+    @property
+    def area(self) -> float:
+        """The area in square degrees."""
+        return float(self._areas().sum())
+
+    @property
+    def sky_fraction(self) -> float:
+        """The area as a fraction of the whole sky."""
+        return self.area / SQUARE_DEGREES_IN_SKY
+
+    def contains(self, ra: ArrayLike, dec: ArrayLike) -> NDArray[np.bool_]:
+        """Whether each position lies in one of the fields."""
+        ra, dec = np.asarray(ra, float), np.asarray(dec, float)
+        return np.any(
+            [
+                ((ra - start) % 360 <= width) & (dec >= south) & (dec <= north)
+                for start, width, south, north in self._spans()
+            ],
+            axis=0,
+        )
+
+    def distance_to_edge(self, ra: ArrayLike, dec: ArrayLike) -> Array:
+        """The radius in radians of the largest circle about each position that stays in its field.
+
+        It is 0 outside the footprint.
+        """
+        ra, dec = np.asarray(ra, float), np.asarray(dec, float)
+        result = np.zeros(ra.shape)
+        for start, width, south, north in self._spans():
+            along = (ra - start) % 360
+            inside = (along <= width) & (dec >= south) & (dec <= north)
+            along, height = along[inside], dec[inside]
+            room = np.full(along.shape, np.pi)
+            if south > -90:
+                room = np.minimum(room, np.radians(height - south))
+            if north < 90:
+                room = np.minimum(room, np.radians(north - height))
+            if width < 360:
+                side = np.radians(np.minimum(np.minimum(along, width - along), 90))
+                room = np.minimum(room, np.arcsin(np.sin(side) * np.cos(np.radians(height))))
+            result[inside] = np.maximum(result[inside], room)
+        return result
+
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """RA and Dec of `n` points spread uniformly over the fields."""
+        areas = self._areas()
+        field = rng.choice(len(areas), n, p=areas / areas.sum())
+        start, width, south, north = self._spans().T
+        ra = (start[field] + width[field] * rng.random(n)) % 360
+        low, high = np.sin(np.radians([south, north]))[:, field]
+        return ra, np.degrees(np.arcsin(low + (high - low) * rng.random(n)))

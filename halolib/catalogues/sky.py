@@ -1,0 +1,34 @@
+"""Exact geometry on the celestial sphere. Positions are in degrees, angles in radians."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from halolib.cosmology import Array
+
+
+def unit_vectors(ra: ArrayLike, dec: ArrayLike) -> Array:
+    """Cartesian unit vectors, with x, y and z along the last axis."""
+    ra, dec = np.broadcast_arrays(np.radians(ra), np.radians(dec))
+    cos_dec = np.cos(dec)
+    return np.stack([cos_dec * np.cos(ra), cos_dec * np.sin(ra), np.sin(dec)], axis=-1)
+
+
+def coordinates(vectors: Array) -> tuple[Array, Array]:
+    """RA in [0, 360) and Dec of `vectors`, which need not have unit length."""
+    x, y, z = np.moveaxis(vectors, -1, 0)
+    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
+def separation(a: Array, b: Array) -> Array:
+    """The angle between unit vectors, from their chord, which stays accurate when it is tiny."""
+    return 2 * np.arcsin(np.minimum(np.linalg.norm(a - b, axis=-1) / 2, 1))
+
+
+def offset(ra: ArrayLike, dec: ArrayLike, east: ArrayLike, north: ArrayLike) -> tuple[Array, Array]:
+    """The position reached along a great circle by a step of (`east`, `north`) radians."""
+    ra, dec, east, north = np.broadcast_arrays(ra, dec, east, north)
+    angle = np.hypot(east, north)[..., None]
+    step = east[..., None] * unit_vectors(ra + 90, 0) + north[..., None] * unit_vectors(
+        ra, dec + 90
+    )
+    return coordinates(np.cos(angle) * unit_vectors(ra, dec) + np.sinc(angle / np.pi) * step)

@@ -1,0 +1,164 @@
+"""What a halo mass means, and how many haloes there are.
+
+A mass definition is "200m" or "200c": the mass within the sphere whose density is 200 times the
+mean or the critical density. Masses are log Msun and lengths are Mpc, with no factors of h.
+"""
+
+from typing import Any
+
+import numpy as np
+from astropy.cosmology import FLRW
+from numpy.typing import ArrayLike
+
+from halolib.cosmology import Array, critical_density, mean_density
+from halolib.errors import InputError
+
+#: Duffy et al. (2008), all haloes at z = 0–2: c = A (M / 2×10¹² h⁻¹ Msun)^B (1 + z)^C.
+DUFFY = {"200m": (10.14, -0.081, -1.01), "200c": (5.71, -0.084, -0.47)}
+
+
+def check_definition(definition: str) -> str:
+    """Return `definition` if it is one that halolib knows."""
+    if definition not in DUFFY:
+        raise InputError(f"The mass definition is '200m' or '200c', not {definition!r}.")
+    return definition
+
+
+def threshold_density(z: ArrayLike, cosmology: FLRW, definition: str) -> Array:
+    """The mean physical density inside a halo's edge, in Msun/Mpc³."""
+    reference = mean_density if check_definition(definition) == "200m" else critical_density
+    return 200 * reference(z, cosmology)
+
+
+def halo_radius(log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, definition: str) -> Array:
+    """The physical radius R in Mpc for which M = (4π/3) R³ × 200 ρ."""
+    mass = 10 ** np.asarray(log_mass, float)
+    return np.cbrt(3 * mass / (4 * np.pi * threshold_density(z, cosmology, definition)))
+
+
+def duffy_concentration(
+    log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, definition: str
+) -> Array:
+    """The concentration of Duffy et al. (2008); for "200m" it is Han's Eq. 14."""
+    amplitude, mass_slope, redshift_slope = DUFFY[check_definition(definition)]
+    mass = 10 ** np.asarray(log_mass, float) * cosmology.h / 2e12
+    return amplitude * mass**mass_slope * (1 + np.asarray(z, float)) ** redshift_slope
+
+
+def nfw_enclosed(x: ArrayLike) -> Array:
+    """μ(x) = ln(1 + x) − x/(1 + x), the NFW mass within x scale radii over 4πρₛrₛ³."""
+    x = np.asarray(x, float)
+    return np.log1p(x) - x / (1 + x)
+
+
+def convert_mass(
+    log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, source: str, target: str
+) -> Array:
+    """Convert log masses from the definition `source` to `target`.
+
+    The halo is NFW with the M200m concentration of Han's Eq. 14 whichever way the conversion runs,
+    so that converting there and back returns the mass.
+    """
+    log_mass = np.asarray(log_mass, float)
+    if check_definition(source) == check_definition(target):
+        return log_mass
+    ratio = critical_density(z, cosmology) / mean_density(z, cosmology)
+
+    def log_fraction(log_m200m: Array) -> Array:
+        c = duffy_concentration(log_m200m, z, cosmology, "200m")
+        x, goal = c, np.log(ratio * nfw_enclosed(c) / c**3)
+        for _ in range(4):  # Newton's method on the mean density inside x, in logarithms
+            mu = nfw_enclosed(x)
+            x = x * np.exp((goal - np.log(mu / x**3)) / ((x / (1 + x)) ** 2 / mu - 3))
+        return np.log10(nfw_enclosed(x) / nfw_enclosed(c))
+
+    if source == "200m":
+        return log_mass + log_fraction(log_mass)
+    log_m200m = log_mass
+    for _ in range(4):  # the fraction hardly depends on mass, so each pass gains two digits
+        log_m200m = log_mass - log_fraction(log_m200m)
+    return log_m200m
+
+
+def _colossus(cosmology: FLRW, sigma8: float, ns: float) -> Any:
+    """Make `cosmology` colossus's global one, with its disk cache off."""
+    from colossus.cosmology import cosmology as colossus
+
+    wanted = {
+        "H0": 100 * cosmology.h,
+        "Om0": cosmology.Om0,
+        "Ob0": cosmology.Ob0 or 0.049,
+        "sigma8": sigma8,
+        "ns": ns,
+    }
+    name = f"halolib {wanted}"
+    current = colossus.current_cosmo
+    if current is not None and current.name == name:
+        return current
+    return colossus.setCosmology(name, wanted, flat=True, relspecies=False, persistence="")
+
+
+def mass_function(
+    log_mass: ArrayLike,
+    z: float,
+    cosmology: FLRW,
+    definition: str,
+    *,
+    model: str = "tinker08",
+    sigma8: float = 0.81,
+    ns: float = 0.96,
+) -> Array:
+    """Haloes per comoving Mpc³ per dex of mass, for a flat ΛCDM `cosmology`.
+
+    `model` is one of colossus's. "sheth99" is for friends-of-friends masses, which are taken to be
+    M200m as in Han's section 5.4.
+    """
+    from colossus.lss import mass_function as colossus
+
+    _colossus(cosmology, sigma8, ns)
+    mdef = check_definition(definition)
+    if model == "sheth99" and definition == "200m":
+        mdef = "fof"
+    mass = 10 ** np.asarray(log_mass, float) * cosmology.h
+    per_ln = colossus.massFunction(mass, z, mdef=mdef, model=model, q_out="dndlnM")
+    return per_ln * np.log(10) * cosmology.h**3
+
+
+def halo_bias(
+    log_mass: ArrayLike,
+    z: float,
+    cosmology: FLRW,
+    definition: str,
+    *,
+    sigma8: float = 0.81,
+    ns: float = 0.96,
+) -> Array:
+    """The linear bias of Tinker et al. (2010)."""
+    from colossus.lss import bias
+
+    _colossus(cosmology, sigma8, ns)
+    mass = 10 ** np.asarray(log_mass, float) * cosmology.h
+    return bias.haloBias(mass, z, mdef=check_definition(definition), model="tinker10")
+
+
+def growth_factor(
+    z: ArrayLike, cosmology: FLRW, *, sigma8: float = 0.81, ns: float = 0.96
+) -> Array:
+    """The linear growth of density contrasts, 1 today."""
+    return _colossus(cosmology, sigma8, ns).growthFactor(np.asarray(z, float))
+
+
+def matter_power(
+    k: ArrayLike, z: float, cosmology: FLRW, *, sigma8: float = 0.81, ns: float = 0.96
+) -> Array:
+    """The linear power spectrum in Mpc³, at comoving wavenumbers `k` in Mpc⁻¹."""
+    h = cosmology.h
+    return _colossus(cosmology, sigma8, ns).matterPowerSpectrum(np.asarray(k, float) / h, z) / h**3
+
+
+def matter_correlation(
+    r: ArrayLike, z: float, cosmology: FLRW, *, sigma8: float = 0.81, ns: float = 0.96
+) -> Array:
+    """The linear correlation function at comoving separations `r` in Mpc."""
+    r = np.asarray(r, float) * cosmology.h
+    return _colossus(cosmology, sigma8, ns).correlationFunction(r, z)

@@ -1,0 +1,1 @@
+"""Weak lensing: profiles, the source-by-source likelihood, its systematics, and stacking."""

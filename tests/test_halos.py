@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from colossus.cosmology import cosmology as colossus
+from colossus.halo import concentration, mass_defs, mass_so
+from hypothesis import given
+from hypothesis import strategies as st
+
+from halolib import halos
+from halolib.cosmology import DEFAULT_COSMOLOGY as COSMO
+from halolib.cosmology import mean_density
+
+LOG_MASS = np.array([11.5, 13.0, 15.0])
+
+
+@pytest.fixture
+def peer():
+    parameters = {"H0": 70, "Om0": 0.3, "Ob0": 0.049, "sigma8": 0.81, "ns": 0.96}
+    colossus.setCosmology("peer", parameters, flat=True, relspecies=False, persistence="")
+
+
+@pytest.mark.parametrize("definition", ["200m", "200c"])
+def test_radius_and_concentration_match_colossus(peer, definition):
+    mass = 10**LOG_MASS * 0.7
+    radius = mass_so.M_to_R(mass, 0.4, definition) / 700
+    assert halos.halo_radius(LOG_MASS, 0.4, COSMO, definition) == pytest.approx(radius, rel=1e-4)
+    c = concentration.concentration(mass, definition, 0.4, model="duffy08")
+    assert halos.duffy_concentration(LOG_MASS, 0.4, COSMO, definition) == pytest.approx(c)
+
+
+def test_mass_conversion_matches_colossus(peer):
+    c = halos.duffy_concentration(LOG_MASS, 0.2, COSMO, "200m")
+    expected = mass_defs.changeMassDefinition(10**LOG_MASS * 0.7, c, 0.2, "200m", "200c")[0] / 0.7
+    converted = halos.convert_mass(LOG_MASS, 0.2, COSMO, "200m", "200c")
+    assert converted == pytest.approx(np.log10(expected), abs=1e-4)
+
+
+@given(st.floats(9, 16), st.floats(0, 3))
+def test_mass_conversion_round_trips(log_mass, z):
+    there = halos.convert_mass(log_mass, z, COSMO, "200m", "200c")
+    assert there < log_mass
+    assert halos.convert_mass(there, z, COSMO, "200c", "200m") == pytest.approx(log_mass, abs=1e-6)
+
+
+@pytest.mark.parametrize("model", ["tinker08", "sheth99"])
+def test_about_half_of_all_matter_is_in_haloes_above_1e11(model):
+    log_mass = np.linspace(11, 16, 200)
+    density = halos.mass_function(log_mass, 0, COSMO, "200m", model=model) * 10**log_mass
+    assert 0.45 < np.trapezoid(density, log_mass) / mean_density(0, COSMO) < 0.6
+
+
+def test_power_spectrum_has_the_given_sigma8():
+    k = np.geomspace(1e-4, 30, 4000)
+    x = k * 8 / 0.7
+    window = 3 * (np.sin(x) - x * np.cos(x)) / x**3
+    power = halos.matter_power(k, 0, COSMO, sigma8=0.9)
+    assert np.trapezoid(k**2 * power * window**2, k) / (2 * np.pi**2) == pytest.approx(
+        0.81, rel=2e-3
+    )
