@@ -1,0 +1,102 @@
+"""A slider that needs no running Python: SVG frames under a native range input.
+
+The frames share one SVG. Each group of shapes is defined once and referred to wherever it recurs,
+so axes, labels and curves that do not move cost no more for twenty frames than for one.
+"""
+
+import hashlib
+import io
+import json
+import re
+from collections.abc import Callable, Iterable
+from html import escape
+from numbers import Real
+from typing import Any
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
+
+from halolib.errors import InputError
+from halolib.plots.display import Provenance, display_captioned, inline
+
+_ON_INPUT = (
+    "const [id, shown] = JSON.parse(this.dataset.frames)[this.value], box = this.closest('figure');"
+    "box.querySelector('svg > use').setAttribute('href', '#' + id);"
+    "box.querySelector('output').textContent = this.ariaValueText = shown"
+)
+
+
+def _svg(fig: Figure) -> ElementTree.Element:
+    """The figure as SVG without namespaces, whose ids depend only on what they name."""
+    buffer = io.StringIO()
+    with plt.rc_context({"svg.hashsalt": "halolib", "svg.fonttype": "path"}):
+        fig.savefig(buffer, format="svg", dpi=150)
+    plt.close(fig)
+    plain = re.sub(r' xmlns="[^"]*"', "", buffer.getvalue()).replace("xlink:href", "href")
+    return ElementTree.fromstring(plain)
+
+
+def _shared(
+    element: ElementTree.Element, definitions: dict[str, str], keep_id: bool = False
+) -> str:
+    """Markup for `element`, with its groups and definitions moved into `definitions`."""
+    if element.tag == "defs":
+        for child in element.iterfind("*[@id]"):
+            definitions[child.attrib["id"]] = _shared(child, definitions, keep_id=True)
+        return ""
+    attributes = ""
+    for name, value in element.attrib.items():
+        if name in ("d", "x", "y"):  # a hundredth of a point is finer than any screen
+            value = re.sub(r"(\.\d\d)\d+", r"\1", " ".join(value.split()))
+        if name != "id" or keep_id:
+            attributes += f' {name}="{escape(value)}"'
+    content = "".join(_shared(child, definitions) for child in element)
+    if element.tag != "g":
+        return f"<{element.tag}{attributes}" + (f">{content}</{element.tag}>" if content else "/>")
+    if not attributes and len(element) <= 1:
+        return content
+    key = "g" + hashlib.sha256((attributes + content).encode()).hexdigest()[:10]
+    definitions[key] = f'<g id="{key}"{attributes}>{content}</g>'
+    return f'<use href="#{key}"/>'
+
+
+def slider(
+    draw: Callable[[Any], Figure],
+    values: Iterable[Any],
+    label: str,
+    caption: str,
+    *,
+    data: Provenance,
+    alt: str,
+    start: int | None = None,
+) -> None:
+    """Display ``draw(value)`` for each of `values`, under a slider named `label`.
+
+    `values` are numbers or short strings, and `start` is the index of the one shown first (by
+    default the middle one). `draw` should fix the axis limits, so that only the curves move.
+    """
+    values = list(values)
+    if not values:
+        raise InputError("A slider needs at least one value.")
+    start = len(values) // 2 if start is None else start % len(values)
+    definitions: dict[str, str] = {}
+    frames = []
+    for value in values:
+        svg = _svg(draw(value))
+        for definition in svg.iterfind("defs"):
+            _shared(definition, definitions)
+        frame = _shared(svg.findall("g")[0], definitions).split('"')[1].removeprefix("#")
+        frames.append((frame, f"{value:.4g}" if isinstance(value, Real) else str(value)))
+    box = svg.attrib["viewBox"]
+    first, shown = frames[start]
+    body = (
+        f'<svg role="img" aria-label="{escape(alt)}" viewBox="{box}"'
+        f' width="{float(box.split()[2]) / 0.72:.0f}" stroke-linejoin="round">'
+        f'<defs>{"".join(definitions.values())}</defs><use href="#{first}"/></svg>'
+        f'<label class="hl-control"><span>{inline(label)}</span>'
+        f'<input type="range" min="0" max="{len(frames) - 1}" value="{start}" autocomplete="off"'
+        f' aria-valuetext="{escape(shown)}" data-frames="{escape(json.dumps(frames))}"'
+        f' oninput="{escape(_ON_INPUT)}"><output>{escape(shown)}</output></label>'
+    )
+    display_captioned(body, caption, data)
