@@ -1,0 +1,1 @@
+"""Groups of galaxies: what their members say about them, and about their haloes."""

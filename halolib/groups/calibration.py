@@ -1,0 +1,227 @@
+"""Calibrate Van Kempen et al.'s estimators on groups whose true halo masses are known."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import ArrayLike
+
+from halolib.cosmology import Array
+from halolib.errors import InputError
+from halolib.groups.accuracy import Intervals, measure_intervals
+from halolib.groups.combined import CombinedEstimator
+from halolib.groups.estimators import (
+    FORMAT_VERSION,
+    PROXIES,
+    Calibration,
+    Estimator,
+    Inputs,
+    formula,
+    property_ranges,
+)
+from halolib.groups.formulae import FORMS
+from halolib.groups.training import training_set
+from halolib.halos import check_definition
+from halolib.sampling import Posterior, sample_posterior
+
+WALKERS = 40
+
+
+def prior_bounds(form: str = "power law") -> dict[str, tuple[float, float]]:
+    """The uniform priors of a form of the virial correction, or of the "double power law".
+
+    The paper gives no bounds. A form that levels off at small values needs a larger amplitude.
+    """
+    if form == "double power law":
+        return {"amplitude": (1, 1000), "log_m_a": (8, 12.5), "beta": (0, 3), "gamma": (-3, 0)}
+    if form not in FORMS:
+        raise InputError(f"The forms of the correction are {[*FORMS]}, not {form!r}.")
+    amplitude = (0, 10 if form in ("power law", "inverse square") else 10_000)
+    index = (-4 if form == "power law" else -30, 0)
+    bounds = {"alpha": amplitude, "sigma_lim": (10, 1000), "n1": index}
+    bounds |= {"beta": amplitude, "r_lim": (0.01, 3), "n2": index}  # type: ignore[dict-item]
+    unused = ("n1", "n2") if form in ("inverse square", "linear") else ()
+    return {name: limits for name, limits in bounds.items() if name not in unused}
+
+
+def log_likelihood(residuals: Array) -> Array:
+    """Eq. 13 and 16 along the last axis. With σ the residuals' rms, it is −N/2 (1 + ln 2πσ²)."""
+    variance = np.mean(residuals**2, axis=-1).astype(float)
+    return -residuals.shape[-1] / 2 * (1 + np.log(2 * np.pi * np.maximum(variance, 1e-30)))
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """The fit of one formula to one set of groups."""
+
+    name: str
+    form: str
+    x: Inputs
+    truth: Array
+
+    def residuals(self, point: Any) -> Array:
+        parameters = dict(zip(prior_bounds(self.form), point, strict=True))
+        return formula(self.name, self.form, self.x, parameters) - self.truth
+
+    def maximise(self, starts: list[list[float]]) -> Any:
+        """The best of the least-squares solutions from each of `starts`."""
+        from scipy.optimize import least_squares
+
+        bounds = np.transpose([*prior_bounds(self.form).values()])
+        options = {"bounds": bounds, "x_scale": "jac", "ftol": 1e-7, "max_nfev": 100}
+        fits = [least_squares(self.residuals, start, **options) for start in starts]
+        return min(fits, key=lambda fit: fit.cost)
+
+    def sample(self, best: Any, seed: int, max_steps: int) -> Posterior:
+        """Run emcee from a ball about the least-squares solution `best`."""
+        bounds = prior_bounds(self.form)
+        low, high = np.transpose([*bounds.values()])
+        # Single precision is three times as fast, and good to 0.01 in ln L for 100,000 groups.
+        x: Any = {name: self.x[name].astype(np.float32) for name in PROXIES[self.name]}
+        quick = _Problem(self.name, self.form, x, self.truth.astype(np.float32))
+        batch = max(1, 50_000 // len(self.truth))  # walkers whose arrays fit in the cache together
+
+        def log_probability(points: Array) -> Array:
+            result = np.full(len(points), -np.inf)
+            allowed = np.flatnonzero(np.all((points > low) & (points < high), axis=1))
+            for first in range(0, len(allowed), batch):
+                rows = allowed[first : first + batch]
+                columns = points[rows].T[:, :, None].astype(np.float32)
+                result[rows] = log_likelihood(quick.residuals(columns))
+            return result
+
+        precision = best.jac.T @ best.jac / max(np.mean(best.fun**2), 1e-10)
+        covariance = np.linalg.inv(precision + np.diag((20 / (high - low)) ** 2))
+        rng = np.random.default_rng(seed)
+        start = rng.multivariate_normal(best.x, covariance / 100, WALKERS, check_valid="ignore")
+        start = np.clip(high - np.abs(high - low - np.abs(start - low)), low, high)
+        return sample_posterior(log_probability, start, [*bounds], seed, max_steps=max_steps)
+
+
+def _starts(form: str) -> list[list[float]]:
+    """Points from which to seek the maximum, since the limits give the likelihood several."""
+    if form == "double power law":
+        return [[50, log_m_a, 0.3, -0.6] for log_m_a in (10, 11)]
+    amplitude, index = (1, -2) if form in ("power law", "inverse square") else (20, -4)
+    points = [
+        {"alpha": amplitude, "sigma_lim": sigma, "beta": amplitude / 4, "r_lim": radius}
+        for sigma, radius in ((100, 0.1), (250, 0.4), (600, 1.5))
+    ]
+    return [[point.get(name, index) for name in prior_bounds(form)] for point in points]
+
+
+def _calibrate(
+    name: str, form: str, training: tuple, mcmc: bool, seed: int, max_steps: int
+) -> Calibration:
+    x, truth, h, definition = training
+    problem = _Problem(name, form, x, truth)
+    best = problem.maximise(_starts(form))
+    posterior = problem.sample(best, seed, max_steps) if mcmc else None
+    return Calibration(
+        name=name,
+        h=h,
+        definition=definition,
+        ranges=property_ranges(x, ("n_members", "z", *PROXIES[name])),
+        form=form,
+        values=dict(zip(prior_bounds(form), best.x.tolist(), strict=True)),
+        errors=posterior.errors if posterior else {},
+        intervals=measure_intervals([(x["n_members"], best.fun)]),
+        n_groups=len(truth),
+        log_likelihood=float(log_likelihood(best.fun)),
+        posterior=posterior,
+    )
+
+
+def calibrate_virial(
+    groups: Table,
+    true_log_mass: ArrayLike | str,
+    *,
+    form: str = "power law",
+    definition: str | None = None,
+    mcmc: bool = True,
+    seed: int = 0,
+    max_steps: int = 20_000,
+) -> Calibration:
+    """Fit the virial coefficient of Eq. 6–9 by the likelihood of Eq. 13.
+
+    `groups` has sigma_v and r_max. `true_log_mass` is log Msun for each group, in the groups'
+    cosmology, or the name of such a column. It is M200c unless `definition`, or the column's
+    name, says "200m". With `mcmc`, 40 walkers run until the chain is 50 autocorrelation times
+    long or has taken `max_steps`; without, there is only the maximum of the likelihood.
+    """
+    training = training_set(groups, true_log_mass, PROXIES["calibrated"], definition)
+    return _calibrate("calibrated", form, training, mcmc, seed, max_steps)
+
+
+def calibrate_top3(
+    groups: Table,
+    true_log_mass: ArrayLike | str,
+    *,
+    definition: str | None = None,
+    mcmc: bool = True,
+    seed: int = 0,
+    max_steps: int = 20_000,
+) -> Calibration:
+    """Fit the double power law of Eq. 11 by the likelihood of Eq. 16.
+
+    `groups` has log_top3_stellar_mass. The other arguments are those of `calibrate_virial`.
+    """
+    training = training_set(groups, true_log_mass, PROXIES["top3"], definition)
+    return _calibrate("top3", "double power law", training, mcmc, seed, max_steps)
+
+
+def rank_forms(calibrations: list[Calibration]) -> Table:
+    """Calibrations on the same groups, best first, with their AIC and BIC above the lowest.
+
+    AIC = 2k − 2 ln L and BIC = k ln N − 2 ln L, for k parameters and N groups.
+    """
+    rows = [(c.form, len(c.values), c.log_likelihood) for c in calibrations]
+    table = Table(rows=rows, names=("form", "parameters", "ln L"))
+    for name, penalty in (("ΔAIC", 2), ("ΔBIC", np.log(calibrations[0].n_groups))):
+        criterion = penalty * table["parameters"] - 2 * table["ln L"]
+        table[name] = criterion - criterion.min()
+    return table[table.argsort("ΔAIC")]
+
+
+def load_calibration(path: str | Path) -> Estimator:
+    """Read a calibration that was written by its `save` method."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no calibration file {path}.")
+    try:
+        return _from_table(Table.read(path, format="ascii.ecsv"))
+    except (ValueError, KeyError, TypeError, IndexError) as error:
+        raise InputError(
+            f"{path} is not a calibration that this halolib can read ({error!r}). "
+            "Write one with the save method of what calibrate_virial, calibrate_top3 or "
+            "calibrate_combined returns."
+        ) from error
+
+
+def _from_table(table: Table) -> Estimator:
+    meta = table.meta
+    if meta["halolib_calibration"] != FORMAT_VERSION:
+        raise ValueError(f"its format is {meta['halolib_calibration']}, not {FORMAT_VERSION}")
+    shared: dict[str, Any] = {
+        "name": meta["estimator"],
+        "h": float(meta["h"]),
+        "definition": check_definition(meta["mass_definition"]),
+        "ranges": {name: (float(low), float(high)) for name, (low, high) in meta["ranges"].items()},
+    }
+    if meta["estimator"] == "combined":
+        return CombinedEstimator.from_table(table, **shared)
+    if (meta["estimator"], meta["form"] in FORMS) not in (("calibrated", True), ("top3", False)):
+        raise ValueError(f"there is no estimator {meta['estimator']} of the form {meta['form']}")
+    rows = {row["parameter"]: row for row in table}
+    values = {name: float(rows[name]["value"]) for name in prior_bounds(meta["form"])}
+    if not np.isfinite([*values.values()]).all():
+        raise ValueError("a parameter has no value")
+    return Calibration(
+        **shared,
+        form=meta["form"],
+        values=values,
+        errors={name: float(rows[name]["error"]) for name in values if rows[name]["error"] >= 0},
+        intervals=Intervals(**meta["intervals"]),
+        n_groups=meta["n_groups"],
+    )

@@ -1,0 +1,98 @@
+"""The columns of a table of groups: what each means, and how it scales with h."""
+
+import astropy.units as u
+import numpy as np
+from astropy.cosmology import FLRW, FlatLambdaCDM
+from astropy.table import Column, MaskedColumn, Table
+from numpy.typing import ArrayLike, NDArray
+
+from halolib.catalogues.columns import floats
+from halolib.cosmology import DEFAULT_COSMOLOGY, Array, from_h_units
+from halolib.errors import InputError
+
+DESCRIPTIONS = {
+    "n_members": "Multiplicity",
+    "ra": "Iterative centre",
+    "dec": "Iterative centre",
+    "z": "Median redshift",
+    "sigma_v": "Gapper dispersion with sqrt(N/(N-1)), errors not removed",
+    "sigma_v_corrected": "The same with the rms velocity error removed; 0 if that is larger",
+    "r50": "Median comoving separation from the iterative centre",
+    "r_max": "Largest physical separation from the median centre",
+    "luminosity": "Total luminosity, corrected for the flux limit",
+    "multiplicity_volume": "Multiplicity over the survey's mean comoving density",
+    "log_mass_dynamical": "G3C dynamical mass, log Msun, close to M200m",
+    "log_mass_luminosity": "G3C luminosity mass, log Msun, close to M200m",
+    "log_mass_guess": "The luminosity mass, as the M200m that sets the lensing cuts",
+    "log_central_stellar_mass": "Stellar mass of the iterative central galaxy, log Msun",
+    "log_top3_stellar_mass": "Sum of the three largest stellar masses, log Msun",
+    "n_stellar_masses": "Members that have a stellar mass",
+    "central_row": "Row of the iterative central galaxy in the table that read_galaxies gives",
+}
+UNITS = {
+    "sigma_v": u.km / u.s,
+    "sigma_v_corrected": u.km / u.s,
+    "r50": u.Mpc,
+    "r_max": u.Mpc,
+    "luminosity": u.Lsun,
+    "multiplicity_volume": u.Mpc**3,
+} | {
+    axis + centre: u.deg
+    for axis in ("ra", "dec")
+    for centre in ("", "_brightest", "_light", "_median")
+}
+#: The power of h in each observed property that has one.
+H_POWERS = {
+    "r50": -1,
+    "r_max": -1,
+    "luminosity": -2,
+    "multiplicity_volume": -3,
+    "log_mass_dynamical": -1,
+    "log_mass_luminosity": -1,
+    "log_central_stellar_mass": -2,
+    "log_top3_stellar_mass": -2,
+}
+
+
+def log10(values: ArrayLike) -> Array:
+    """The logarithm, or NaN where there is none."""
+    values = np.asarray(values, float)
+    return np.log10(np.where(values > 0, values, np.nan))
+
+
+def masked(values: NDArray, unit: u.Unit | None = None, description: str | None = None) -> Column:
+    """A column that is masked wherever `values` is NaN."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return Column(values, unit=unit, description=description)
+    return MaskedColumn(values, mask=missing, unit=unit, description=description, fill_value=np.nan)
+
+
+def optional(table: Table, name: str) -> Array:
+    """The column `name` as floats, NaN where a value is missing or the whole column is."""
+    return floats(table, name) if name in table.colnames else np.full(len(table), np.nan)
+
+
+def cosmology_of(groups: Table, default: FLRW = DEFAULT_COSMOLOGY) -> FLRW:
+    """The cosmology in which `groups` were measured. A FITS header keeps only H0 and Om0."""
+    meta = {str(key).lower(): value for key, value in groups.meta.items()}
+    if isinstance(meta.get("cosmology"), FLRW):
+        return meta["cosmology"]
+    return FlatLambdaCDM(meta["h0"], meta.get("om0", default.Om0)) if "h0" in meta else default
+
+
+def property_at_h(groups: Table, name: str, h: float, cosmology: FLRW) -> Array:
+    """The column `name`, measured in `cosmology`, as it would be at another `h`.
+
+    Observed stellar masses scale as h⁻². Those of a simulation scale as h⁻¹ (Van Kempen's
+    Eq. 12); say so with ``meta["stellar_masses"] = "simulated"``.
+    """
+    power = H_POWERS.get(name, 0)
+    if name.endswith("stellar_mass"):
+        origin = groups.meta.get("stellar_masses", "observed")
+        if origin not in ("observed", "simulated"):
+            raise InputError(f"Stellar masses are 'observed' or 'simulated', not {origin!r}.")
+        power = -1 if origin == "simulated" else power
+    factor = from_h_units(1, power, cosmology, h)
+    values = optional(groups, name)
+    return values - np.log10(factor) if name.startswith("log_") else values / factor

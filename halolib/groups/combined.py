@@ -1,0 +1,132 @@
+"""One mass estimator from everything that a group offers."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import ArrayLike
+
+from halolib.cosmology import Array
+from halolib.errors import InputError
+from halolib.groups.accuracy import LEAST_GROUPS, Intervals, as_floats, measure_intervals
+from halolib.groups.columns import masked
+from halolib.groups.estimators import INPUTS, Estimator, Inputs, property_ranges
+from halolib.groups.training import training_set
+
+#: Each property's symbol, and the logarithm of its pivot: 5, 0.1, 200 km/s, 0.3 Mpc, 10¹¹ Msun.
+SYMBOLS = dict(zip(INPUTS, ("N", "z", "sigma", "R", "S"), strict=True))
+LOG_PIVOTS = dict(zip(INPUTS, np.log10([5, 0.1, 200, 0.3, 1e11]), strict=True))
+TERMS = {name: (f"b_{symbol}", f"c_{symbol}") for name, symbol in SYMBOLS.items()}
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The fit for groups that have each of `properties`: a, then b and c for each property."""
+
+    properties: tuple[str, ...]
+    coefficients: tuple[float, ...]
+    intervals: Intervals
+
+    @property
+    def terms(self) -> dict[str, float]:
+        """The coefficients by name."""
+        names = ["a", *(term for name in self.properties for term in TERMS[name])]
+        return dict(zip(names, self.coefficients, strict=True))
+
+
+def _design(x: Inputs, properties: tuple[str, ...], ranges: dict) -> Array:
+    """A row (1, u₁, u₁², u₂, u₂², ...) for each group, with u = log(property / pivot).
+
+    Beyond `ranges` a parabola would turn over, so it goes on along its tangent. Redshift stands
+    for the survey's depth, not for the halo, so it is held at the end of its range.
+    """
+    columns = [np.ones(len(x["z"]))]
+    for name in properties:
+        values = np.array([x[name], np.clip(x[name], *ranges[name])])
+        logs = values if name.startswith("log_") else np.log10(np.maximum(values, 1e-4))
+        u, inside = logs - LOG_PIVOTS[name]
+        u = inside if name == "z" else u
+        columns += [u, inside * (2 * u - inside)]
+    return np.column_stack(columns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CombinedEstimator(Estimator):
+    """log M = a + Σ (b u + c u²), with u = log(property / pivot).
+
+    The properties are the multiplicity N, redshift z, dispersion σ, radius R and top-three stellar
+    mass S. `regressions` has a fit for each set of them that a group may have, tightest last.
+    """
+
+    regressions: tuple[Regression, ...]
+
+    def evaluate(self, x: Inputs) -> tuple[Array, Array]:
+        log_mass, half_width = np.full((2, len(x["z"])), np.nan)
+        for fit in self.regressions:
+            estimate = _design(x, fit.properties, self.ranges) @ fit.coefficients
+            has = np.isfinite(estimate)
+            log_mass[has], half_width[has] = estimate[has], fit.intervals(x["n_members"][has])
+        return log_mass, half_width
+
+    def table(self) -> Table:
+        """A row of coefficients for each regression."""
+        uses = [" ".join(SYMBOLS[name] for name in fit.properties) for fit in self.regressions]
+        table = Table({"uses": uses})
+        for term in ("a", *(term for name in self.ranges for term in TERMS[name])):
+            table[term] = masked(np.array([f.terms.get(term, np.nan) for f in self.regressions]))
+        return table
+
+    def _details(self) -> dict[str, Any]:
+        return {"intervals": [vars(fit.intervals) for fit in self.regressions]}
+
+    @classmethod
+    def from_table(cls, table: Table, **shared: Any) -> "CombinedEstimator":
+        """The estimator that a saved table describes."""
+        names = {symbol: name for name, symbol in SYMBOLS.items() if name in shared["ranges"]}
+        regressions = []
+        for row, intervals in zip(table, table.meta["intervals"], strict=True):
+            properties = tuple(names[symbol] for symbol in row["uses"].split())
+            terms = ["a", *(term for name in properties for term in TERMS[name])]
+            coefficients = tuple(float(as_floats(row[term])) for term in terms)
+            if not np.isfinite(coefficients).all():
+                raise ValueError("a coefficient has no value")
+            regressions.append(Regression(properties, coefficients, Intervals(**intervals)))
+        return cls(regressions=tuple(regressions), **shared)
+
+
+def calibrate_combined(
+    groups: Table, true_log_mass: ArrayLike | str, *, definition: str | None = None
+) -> CombinedEstimator:
+    """Fit a `CombinedEstimator` by least squares, on those of its properties that are present.
+
+    The arguments are those of `calibrate_virial`. The intervals come from leave-one-out residuals,
+    so they allow for the uncertainty of the fit itself.
+    """
+    x, truth, h, definition = training_set(groups, true_log_mass, (), definition)
+    ranges = property_ranges(x, INPUTS)
+    varied = [name for name, (low, high) in ranges.items() if high > low]
+    # Every group from measure_groups has N and z, so only the others are tried in all subsets.
+    always = tuple(name for name in INPUTS[:2] if name in varied)
+    others = [name for name in varied if name not in always]
+    fits = []
+    for size in range(0 if "n_members" in always else 1, len(others) + 1):
+        for properties in (always + chosen for chosen in combinations(others, size)):
+            design = _design(x, properties, ranges)
+            has = np.isfinite(design).all(axis=1)
+            if has.sum() < max(LEAST_GROUPS, 3 * design.shape[1]):
+                continue
+            design, inverse = design[has], np.linalg.pinv(design[has], rtol=1e-10)
+            coefficients = inverse @ truth[has]
+            leverage = np.minimum(np.sum(design * inverse.T, axis=1), 0.99)
+            left_out = (design @ coefficients - truth[has]) / (1 - leverage)
+            intervals = measure_intervals([(x["n_members"][has], left_out)])
+            fit = Regression(properties, tuple(coefficients.tolist()), intervals)
+            fits.append((np.mean(np.abs(left_out)), fit))
+    if not fits:
+        raise InputError(f"Fewer than {LEAST_GROUPS} groups share a property that varies.")
+    regressions = tuple(fit for _, fit in sorted(fits, key=lambda pair: -pair[0]))
+    return CombinedEstimator(
+        name="combined", h=h, definition=definition, ranges=ranges, regressions=regressions
+    )

@@ -1,0 +1,102 @@
+"""Halo masses for a table of groups, from the published estimators or from the user's own."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import NDArray
+
+from halolib.errors import InputError
+from halolib.groups.accuracy import as_floats
+from halolib.groups.calibration import load_calibration
+from halolib.groups.columns import cosmology_of, optional
+from halolib.groups.estimators import (
+    Estimator,
+    estimator_inputs,
+    published_intervals,
+    van_kempen,
+    with_bounds,
+)
+from halolib.groups.formulae import SIGMA_FLOOR, log_virial_mass
+from halolib.groups.han import han_relations
+from halolib.halos import convert_mass
+
+#: Below this radius in Mpc the members overlap, and the correction of Eq. 9 runs away.
+TINY_RADIUS = 0.01
+#: Han et al.'s groups reach this redshift.
+HAN_Z_MAX = 0.5
+
+Source = Estimator | str | Path
+
+
+def estimate_masses(groups: Table, calibrations: Source | Iterable[Source] = ()) -> Table:
+    """A copy of `groups`, from `measure_groups`, with halo masses in log Msun and `flags`.
+
+    The columns are Van Kempen's `log_m200c_virial` (Eq. 3), `log_m200c_calibrated` (Eq. 6) and
+    `log_m200c_top3` (Eq. 11), and Han's `log_m200m_luminosity` (Table 1, with its bias added).
+    Each has 68% bounds ending in `_lo` and `_hi`, and is masked where its inputs are missing. All
+    are for the cosmology in the table's `meta`, or else for the default one.
+
+    `calibrations` are the user's own, or the paths of saved ones. A virial or top-three one takes
+    the place of the published one, and a combined one adds `log_m200c_combined`. One that was
+    trained on M200m is converted to M200c. `flags` names what calls for care in each group.
+    """
+    own = _own(calibrations)
+    estimators = {"calibrated": van_kempen("calibrated"), "top3": van_kempen("top3"), **own}
+    cosmology = cosmology_of(groups)
+    x = estimator_inputs(groups, cosmology.h)
+    n, z = x["n_members"], x["z"]
+    flags = {
+        "sigma_floor": optional(groups, "sigma_v") < SIGMA_FLOOR,
+        "tiny_radius": optional(groups, "r_max") < TINY_RADIUS,
+        "missing_stellar_mass": (optional(groups, "n_stellar_masses") < n)
+        & (optional(groups, "n_stellar_masses") > 0),
+    }
+
+    virial = log_virial_mass(x["sigma_v"], x["r_max"])
+    parts = [with_bounds("log_m200c_virial", virial, published_intervals("virial")(n), "200c")]
+    for name, estimator in estimators.items():
+        predicted = estimator.predict(groups)
+        log_mass = as_floats(predicted["log_mass"])
+        half_width = as_floats(predicted["log_mass_hi"]) - log_mass
+        log_mass = convert_mass(log_mass, z, cosmology, estimator.definition, "200c")
+        parts.append(with_bounds(f"log_m200c_{name}", log_mass, half_width, "200c"))
+        flags[f"{name}_extrapolated"] = np.asarray(predicted["extrapolated"])
+
+    log_mass = np.full(len(groups), np.nan)
+    if "luminosity" in groups.colnames:
+        log_mass = han_relations(cosmology)["luminosity"].log_m200m(groups)
+    half_width = published_intervals("luminosity")(n)
+    parts.append(with_bounds("log_m200m_luminosity", log_mass, half_width, "200m"))
+    outside = (n < 3) | (z > HAN_Z_MAX) | (groups.meta.get("band", "r") != "r")
+    flags["luminosity_extrapolated"] = outside & np.isfinite(log_mass)
+
+    result = groups.copy()
+    # An earlier call's combined masses would be left here without their flag.
+    result.remove_columns([c for c in result.colnames if c.startswith("log_m200c_combined")])
+    for part in parts:
+        result.update(part.columns)
+    result["flags"] = _as_text(flags)
+    result.meta["own_calibrations"] = " ".join(own) or "none"
+    return result
+
+
+def _own(calibrations: Source | Iterable[Source]) -> dict[str, Estimator]:
+    """The user's calibrations, by the name of the estimator."""
+    sources = [calibrations] if isinstance(calibrations, Source) else calibrations
+    estimators = {}
+    for source in sources:
+        estimator = source if isinstance(source, Estimator) else load_calibration(source)
+        if estimator.name in estimators:
+            raise InputError(f"Two calibrations are for the {estimator.name} estimator: give one.")
+        estimators[estimator.name] = estimator
+    return estimators
+
+
+def _as_text(flags: dict[str, NDArray[np.bool_]]) -> NDArray[np.str_]:
+    """The names of each group's flags, joined by spaces."""
+    codes = sum(raised.astype(int) << bit for bit, raised in enumerate(flags.values()))
+    found, index = np.unique(codes, return_inverse=True)
+    texts = [" ".join(name for bit, name in enumerate(flags) if code >> bit & 1) for code in found]
+    return np.array(texts, str)[index]

@@ -1,0 +1,189 @@
+"""The properties of groups, measured from their members."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from astropy.cosmology import FLRW
+from astropy.table import Table
+
+from halolib.catalogues.columns import floats
+from halolib.catalogues.readers import read_galaxies
+from halolib.catalogues.sky import coordinates, separation, unit_vectors
+from halolib.cosmology import (
+    C_LIGHT,
+    DEFAULT_COSMOLOGY,
+    Array,
+    G,
+    angular_diameter_distance,
+    from_h_units,
+    transverse_distance,
+)
+from halolib.errors import HalolibWarning, InputError
+from halolib.groups.columns import DESCRIPTIONS, UNITS, log10, masked, optional
+from halolib.groups.members import (
+    Index,
+    Members,
+    gapper_dispersion,
+    iterative_centre,
+    median_centre,
+)
+from halolib.groups.survey import Survey, as_survey
+
+#: A_dyn = a + b/√N + c/√z, as the G3C v10 table has it.
+DYNAMICAL_FACTOR = (1.9818, 17.881, 1.5346)
+#: log A_lum = a + b/√N + c z in h Msun/Lsun: a median fit to M_dyn/L of G3C v10's groups.
+LUMINOSITY_FACTOR = (2.834, -0.895, 0.236)
+#: A luminosity is not extrapolated from a smaller fraction of a group's light than this.
+LEAST_VISIBLE_FRACTION = 1e-3
+
+
+def dynamical_mass(sigma_v: Array, r50: Array, n_members: Array, z: Array) -> Array:
+    """Han's Eq. 1 in Msun: M = A_dyn(N, z) σ² R₅₀ / G, for σ in km/s and comoving R₅₀ in Mpc."""
+    a, b, c = DYNAMICAL_FACTOR
+    return (a + b / np.sqrt(n_members) + c / np.sqrt(z)) * sigma_v**2 * r50 / G
+
+
+def luminosity_mass(luminosity: Array, n_members: Array, z: Array, cosmology: FLRW) -> Array:
+    """Han's Eq. 2 in Msun: M = A_lum(N, z) L, for L in Lsun."""
+    a, b, c = LUMINOSITY_FACTOR
+    return from_h_units(10 ** (a + b / np.sqrt(n_members) + c * z), 1, cosmology) * luminosity
+
+
+def measure_groups(
+    galaxies: Any,
+    cosmology: FLRW = DEFAULT_COSMOLOGY,
+    min_members: int = 3,
+    survey: Survey | str | None = None,
+) -> Table:
+    """A row for each group of at least `min_members` galaxies, in the order of their ids.
+
+    `galaxies` is anything that `read_galaxies` takes. `survey`, a `Survey` or "gama", is needed
+    for the luminosity, the multiplicity volume and the luminosity mass. A property whose inputs
+    are missing is masked. Each column's `description` defines it, and the table's `meta` keeps
+    the cosmology.
+    """
+    if not isinstance(cosmology, FLRW):
+        raise InputError(
+            f"cosmology must be astropy's, such as FlatLambdaCDM(70, 0.3), not {cosmology!r}."
+        )
+    if min_members < 1:
+        raise InputError(f"min_members must be at least 1, not {min_members}.")
+    survey = None if survey is None else as_survey(survey)
+    galaxies = read_galaxies(galaxies)
+    rows, members = member_rows(galaxies, min_members)
+    z, mag, stellar, error = (
+        optional(galaxies, name)[rows]
+        for name in ("z", "mag", "log_stellar_mass", "velocity_error")
+    )
+    vectors = unit_vectors(floats(galaxies, "ra")[rows], floats(galaxies, "dec")[rows])
+    z_group = members.median(z)
+    distant = np.where(z_group > 0, z_group, np.nan)
+
+    weights = _weights(10 ** (-0.4 * mag), 10**stellar, members)
+    central = iterative_centre(vectors, weights, members)
+    brightest = members.order(-weights)[members.starts]
+    median = median_centre(vectors, members)
+    r50 = members.median(separation(vectors, vectors[central][members.group]))
+    r50 *= transverse_distance(distant, cosmology)
+    r_max = members.max(separation(vectors, median[members.group]))
+    r_max[r_max < 1e-12] = 0  # rounding, for members that share one position
+    r_max *= angular_diameter_distance(distant, cosmology)
+
+    sigma_v = gapper_dispersion(C_LIGHT * z, members) / (1 + z_group)
+    variance = members.sum(np.nan_to_num(error) ** 2) / np.maximum(members.sum(error >= 0), 1)
+    corrected = np.sqrt(np.maximum(sigma_v**2 - variance, 0))
+
+    luminosity = volume = np.full(len(z_group), np.nan)
+    if survey is not None:
+        _check_depth(optional(galaxies, "mag"), survey)
+        luminosity, volume = _light(mag, z, distant, members, survey, cosmology)
+    log_mass_luminosity = log10(luminosity_mass(luminosity, members.counts, distant, cosmology))
+
+    columns: dict[str, Any] = {
+        "n_members": members.counts,
+        "ra": floats(galaxies, "ra")[rows[central]],
+        "dec": floats(galaxies, "dec")[rows[central]],
+        "z": z_group,
+        "sigma_v": sigma_v,
+        "sigma_v_corrected": corrected,
+        "r50": r50,
+        "r_max": r_max,
+        "luminosity": luminosity,
+        "multiplicity_volume": volume,
+        "log_mass_dynamical": log10(dynamical_mass(corrected, r50, members.counts, distant)),
+        "log_mass_luminosity": log_mass_luminosity,
+        "log_mass_guess": log_mass_luminosity,
+        "log_central_stellar_mass": stellar[central],
+        "log_top3_stellar_mass": log10(members.sum_of_largest(10**stellar, 3)),
+        "n_stellar_masses": members.sum(np.isfinite(stellar)).astype(int),
+        "central_row": rows[central],
+    }
+    light = members.sum(vectors * weights[:, None])
+    for name, centre in {"brightest": vectors[brightest], "light": light, "median": median}.items():
+        columns[f"ra_{name}"], columns[f"dec_{name}"] = coordinates(centre)
+
+    groups = Table({"group_id": np.asarray(galaxies["group_id"])[rows[members.starts]]})
+    for name, values in columns.items():
+        groups[name] = masked(values, UNITS.get(name), DESCRIPTIONS.get(name))
+    groups.meta.update(cosmology=cosmology, H0=100 * cosmology.h, Om0=float(cosmology.Om0))
+    if survey is not None:
+        groups.meta.update(survey=survey.name, band=survey.band)
+    if "stellar_masses" in galaxies.meta:
+        groups.meta["stellar_masses"] = galaxies.meta["stellar_masses"]
+    return groups
+
+
+def member_rows(galaxies: Table, min_members: int = 3) -> tuple[Index, Members]:
+    """The rows of the galaxies in groups, ordered as `measure_groups` orders its groups.
+
+    `galaxies` has been read by `read_galaxies`. The `Members` says which rows make each group.
+    """
+    rows = np.flatnonzero(~np.ma.getmaskarray(galaxies["group_id"]))
+    ids = np.asarray(galaxies["group_id"])[rows]
+    _, group, counts = np.unique(ids, return_inverse=True, return_counts=True)
+    if not np.any(counts >= min_members):
+        raise InputError(
+            f"No group has {min_members} or more members; the largest has {counts.max(initial=0)}. "
+            "Check that group_id names the group, not the galaxy, or lower min_members."
+        )
+    order = np.argsort(group, kind="stable")
+    return rows[order[counts[group[order]] >= min_members]], Members(counts[counts >= min_members])
+
+
+def _weights(flux: Array, stellar_mass: Array, members: Members) -> Array:
+    """Each member's weight in its group's centre: flux, or stellar mass if more members have it.
+
+    One without a value counts for a little less than the least of the others.
+    """
+    by_flux = members.sum(flux > 0) >= members.sum(stellar_mass > 0)
+    weights = np.where(by_flux[members.group], flux, stellar_mass)
+    least = np.nan_to_num(-members.max(-weights), nan=1)
+    return np.where(weights > 0, weights, 0.99 * least[members.group])
+
+
+def _light(
+    mag: Array, z: Array, z_group: Array, members: Members, survey: Survey, cosmology: FLRW
+) -> tuple[Array, Array]:
+    """Each group's total luminosity, and its multiplicity volume (Han's Eq. 30).
+
+    Members fainter than the flux limit are left out of both, since the correction stands for them.
+    """
+    listed = ~(mag > survey.mag_limit)
+    seen = members.sum(listed * survey.luminosity(mag, np.where(z > 0, z, np.nan), cosmology))
+    count, fraction = members.sum(listed), survey.visible_fraction(z_group, cosmology)
+    usable = np.where((count > 0) & (fraction > LEAST_VISIBLE_FRACTION), 1, np.nan)
+    return usable * seen / fraction, usable * count / survey.number_density(z_group, cosmology)
+
+
+def _check_depth(mag: Array, survey: Survey) -> None:
+    """Warn if a large catalogue stops well short of the survey's flux limit."""
+    mag = mag[np.isfinite(mag)]
+    if len(mag) >= 1000 and mag.max() < survey.mag_limit - 0.2:
+        warnings.warn(
+            f"The faintest galaxy has magnitude {mag.max():.2f}, but {survey.name}'s limit is "
+            f"{survey.mag_limit}. If the catalogue was cut, give a survey with that limit: "
+            f"dataclasses.replace(survey, mag_limit={mag.max():.1f}).",
+            HalolibWarning,
+            stacklevel=3,
+        )
