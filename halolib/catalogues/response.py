@@ -1,0 +1,153 @@
+"""The variance of each source's shape, and its response to shear."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import NDArray
+
+from halolib.catalogues.columns import floats
+from halolib.cosmology import Array
+from halolib.errors import InputError
+
+#: Sources with their own redshifts share a calibration in slices of this depth, up to z = 3.
+_SLICE, _SLICES = 0.1, 31
+
+
+@dataclass(frozen=True)
+class SourceArrays:
+    """Shapes with the x axis east and additive bias removed: E[e] = `response` × reduced shear.
+
+    `weight` is the inverse variance of one component; `relative_weights` says that its scale was
+    estimated from the shapes. Redshifts are either `z` (with `z_err` or None) or `z_bin`, an index
+    into `nz`, which holds (z, probability) for each bin.
+    """
+
+    ra: Array
+    dec: Array
+    e1: Array
+    e2: Array
+    weight: Array
+    response: Array
+    z: Array | None
+    z_err: Array | None
+    z_bin: NDArray[np.intp] | None
+    nz: list[tuple[Array, Array]] | None
+    relative_weights: bool
+
+
+def catalogue_sums(table: Table) -> dict[str, Array]:
+    """The sums behind a catalogue's means. Those of its parts add up to those of the whole."""
+    e1, e2 = _corrected_shapes(table)
+    weight = _column(table, "weight", 1.0)
+    sums = {"rows": np.array(len(table)), "scatter": np.sum(weight * (e1**2 + e2**2) / 2)}
+    if "sigma_e" in table.colnames:
+        error = _column(table, "sigma_e") ** 2
+        sums["intrinsic"] = np.sum((e1**2 + e2**2) / 2 - error)
+    if "z_err" in table.colnames:
+        z_err = _column(table, "z_err")
+        sums["z_err"] = np.array([np.nansum(z_err), np.isfinite(z_err).sum()])
+    if calibration := _calibration(table):
+        cell, size = _cells(table)
+        if "weight" not in table.colnames and "sigma_e" in table.colnames:
+            weight = 1 / (_column(table, "e_rms", table.meta["shape_noise"] or 0.3) ** 2 + error)
+        weight = np.broadcast_to(weight, len(table))
+        for name, values in {"weight": 1.0, **calibration}.items():
+            sums[name] = np.bincount(cell, weight * values, size)
+    return sums
+
+
+def calibrated_arrays(table: Table) -> SourceArrays:
+    """The arrays of a table that has been read. A chunk brings its catalogue's ``meta["sums"]``.
+
+    The response is R (1 + ⟨m⟩)(1 + ⟨m_selection⟩), with R = ⟨response⟩ if the catalogue has one,
+    2 (1 − ⟨shape noise²⟩) for a distortion, and otherwise 1. Means are weighted, and taken in each
+    redshift bin: one galaxy's own calibration is noisy, and correlated with its shape.
+    """
+    meta, names = table.meta, set(table.colnames)
+    sums = meta.get("sums") or catalogue_sums(table)
+    noise = meta["shape_noise"]
+    noise_known = noise is not None or "e_rms" in names
+    relative = "sigma_e" not in names and ("weight" in names or not noise_known)
+    if relative:
+        variance = sums["scatter"] / sums["rows"] / _column(table, "weight", 1.0)
+    elif noise_known:
+        variance = _column(table, "e_rms", noise) ** 2 + _column(table, "sigma_e", 0.0) ** 2
+    else:
+        variance = max(sums["intrinsic"] / sums["rows"], 0) + _column(table, "sigma_e") ** 2
+    if not np.all(variance > 0):
+        raise InputError(
+            "Some shapes have no variance. Give read_sources a positive `shape_noise`."
+        )
+
+    response = 2 * (1 - (noise or 0) ** 2) if meta["kind"] == "distortion" else 1.0
+    if "weight" in sums:
+        filled = np.asarray(sums["weight"]) > 0
+        total = np.where(filled, sums["weight"], 1)
+        mean = {name: np.asarray(sums[name]) / total for name in _calibration(table[:0])}
+        if "e_rms" in mean and meta["kind"] == "distortion":
+            response = 2 * (1 - mean["e_rms"])
+        response = mean.get("response", response) + mean.get("r_selection", 0)
+        response = response * (1 + mean.get("m", 0)) * (1 + mean.get("m_selection", 0))
+        response = np.broadcast_to(response, total.shape)[_cells(table)[0]]
+
+    z = z_err = z_bin = nz = None
+    if "nz" in meta:
+        z_bin = _cells(table)[0]
+        bins = [meta["nz"][label] for label in sorted(meta["nz"], key=int)]
+        nz = [
+            (np.array(b["z"]), np.divide(b["probability"], np.sum(b["probability"]))) for b in bins
+        ]
+    else:
+        z = _column(table, "z")
+        if "z_err" in sums and sums["z_err"][1]:
+            z_err = np.nan_to_num(_column(table, "z_err"), nan=np.divide(*sums["z_err"]))
+    e1, e2 = _corrected_shapes(table)
+    return SourceArrays(
+        ra=_column(table, "ra"),
+        dec=_column(table, "dec"),
+        e1=e1,
+        e2=-e2 if meta["x_axis"] == "west" else e2,
+        weight=np.full(len(table), 1 / variance),
+        response=np.full(len(table), response),
+        z=z,
+        z_err=z_err,
+        z_bin=z_bin,
+        nz=nz,
+        relative_weights=relative,
+    )
+
+
+def _column(table: Table, name: str, default: float | None = None) -> Array:
+    if name not in table.colnames:
+        return np.array(default, float)
+    return np.require(floats(table, name, copy=False), requirements=("C", "W", "A"))
+
+
+def _corrected_shapes(table: Table) -> tuple[Array, Array]:
+    """e − c, in the catalogue's own frame, which is the one in which c was measured."""
+    e1, e2 = (
+        _column(table, e) - _column(table, c) if c in table.colnames else _column(table, e)
+        for e, c in (("e1", "c1"), ("e2", "c2"))
+    )
+    return e1, e2
+
+
+def _calibration(table: Table) -> dict[str, Array]:
+    """The quantities whose means make up the response; for ``e_rms``, that is its square."""
+    names = ("m", "m_selection", "response", "r_selection", "e_rms")
+    values = {name: _column(table, name) for name in names if name in table.colnames}
+    if "e_rms" in values:
+        values["e_rms"] = values["e_rms"] ** 2
+    if {"r11", "r22"} <= set(table.colnames):
+        values["response"] = (_column(table, "r11") + _column(table, "r22")) / 2
+    return values
+
+
+def _cells(table: Table) -> tuple[NDArray[np.intp], int]:
+    """Each source's redshift bin or slice, counted from 0, and how many there are."""
+    if "nz" in table.meta:
+        labels = sorted(map(int, table.meta["nz"]))
+        return np.searchsorted(labels, _column(table, "z_bin")), len(labels)
+    slices = np.ceil(_column(table, "z") / _SLICE - 1e-4)  # Upper edges are included, as in KiDS.
+    return slices.clip(0, _SLICES - 1).astype(np.intp), _SLICES

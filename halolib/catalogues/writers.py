@@ -1,0 +1,113 @@
+"""Write a table whole or not at all, with what is needed to understand it later."""
+
+import dataclasses
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import astropy.units as u
+import numpy as np
+from astropy.cosmology import FLRW
+from astropy.table import MaskedColumn, Table
+
+from halolib import __version__
+from halolib.catalogues.files import META_KEYWORD
+from halolib.errors import InputError
+
+_FORMATS = {
+    ".ecsv": "ascii.ecsv",
+    ".fits": "fits",
+    ".fit": "fits",
+    ".parquet": "parquet",
+    ".csv": "ascii.csv",
+}
+
+
+def write_table(
+    table: Table,
+    path: str | os.PathLike[str],
+    *,
+    cosmology: FLRW | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    inputs: Iterable[str | os.PathLike[str]] = (),
+) -> Path:
+    """Write ECSV, FITS, Parquet or CSV, as the suffix says, and return the path.
+
+    The header holds the table's metadata, `cosmology`, `parameters` and halolib's version; CSV has
+    no room for them, or for units. An earlier file is replaced only once the new one is complete,
+    and never if it is one of the `inputs`.
+    """
+    path = Path(path).expanduser()
+    if (kind := _FORMATS.get(path.suffix.lower())) is None:
+        raise InputError(f"{path.name!r} must end in one of {', '.join(_FORMATS)}.")
+    if path.exists() and any(Path(other).exists() and path.samefile(other) for other in inputs):
+        raise InputError(
+            f"{str(path)!r} is an input, and is never overwritten. Choose another name."
+        )
+    table = Table(table, copy=False)
+    added = {"cosmology": cosmology, "parameters": parameters, "halolib_version": __version__}
+    meta = _plain({**table.meta, **{key: item for key, item in added.items() if item is not None}})
+    table.meta = {} if kind == "ascii.csv" else meta
+    options = _prepare_fits(table) if kind == "fits" else {}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".halolib-") as folder:
+            partial = Path(folder, path.name)
+            if kind.startswith("ascii"):
+                with partial.open("w", encoding="utf-8", newline="") as stream:
+                    table.write(stream, format=kind)
+            else:
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "The unit .* could not be saved in native")
+                    table.write(partial, format=kind, **options)
+            partial.replace(path.resolve())
+    except OSError as error:
+        raise InputError(f"{str(path)!r} cannot be written: {error.strerror or error}.") from error
+    return path
+
+
+def _prepare_fits(table: Table) -> dict[str, Any]:
+    """FITS has flat, ASCII headers and byte strings, and marks a masked integer by a value."""
+    header = {"VERSION": table.meta["halolib_version"]}
+    for keyword, key in (("COSMO", "cosmology"), ("PARAMS", "parameters")):
+        if key in table.meta:
+            header[keyword] = _card(table.meta[key])
+    table.meta = {**header, META_KEYWORD: _card(table.meta)}
+    methods = {}
+    for name in table.colnames:
+        column = table[name]
+        if getattr(column, "dtype", np.dtype(float)).kind in "UO":
+            text = np.where(np.ma.getmaskarray(column), "", np.asarray(column).astype(str))
+            table[name] = np.strings.encode(text, "utf-8")
+        elif isinstance(column, MaskedColumn) and column.dtype.kind == "i":
+            table[name] = MaskedColumn(column, fill_value=np.iinfo(column.dtype).min)
+        elif isinstance(column, MaskedColumn) and column.dtype.kind != "f":
+            methods[name] = "data_mask"
+    return {"serialize_method": methods}
+
+
+def _card(value: Any) -> str:
+    # Quotes and ampersands are special where a long FITS string continues on the next card.
+    return json.dumps(value).replace("'", r"\u0027").replace("&", r"\u0026")
+
+
+def _plain(value: Any) -> Any:
+    """`value` as dicts, lists, text and numbers, which any program can read back."""
+    if isinstance(value, FLRW):
+        given = {name: item for name, item in value.parameters.items() if item is not None}
+        return _plain({"class": type(value).__name__, **given})
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _plain(vars(value))
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, u.Quantity):
+        return str(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value if value is None or isinstance(value, str | int | float) else str(value)
