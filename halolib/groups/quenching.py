@@ -1,0 +1,120 @@
+"""The quenched fraction in the plane of stellar and halo mass: Van Kempen's section 4.2."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from astropy.cosmology import FLRW
+from astropy.table import Table
+from numpy.typing import ArrayLike, NDArray
+from scipy.ndimage import gaussian_filter
+
+from halolib.catalogues.columns import floats
+from halolib.cosmology import Array
+from halolib.errors import InputError
+from halolib.groups.accuracy import as_floats
+from halolib.groups.masses import estimate_masses
+from halolib.groups.properties import measure_groups, member_rows
+
+_FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
+_WIDEST = 3.0  # kernels grow by at most this factor
+_CHUNK = 20_000
+
+
+def group_members(
+    galaxies: Table, cosmology: FLRW, *, stellar_offset: float = 0.0, min_members: int = 3
+) -> Table:
+    """The members of groups, each with its group's mass from Eq. 11, `log_m200c_top3`.
+
+    `stellar_offset`, in dex, is first added to every stellar mass, to bring it to the scale on
+    which the estimator was calibrated. Van Kempen et al. add 0.13 to masses from WISE W1.
+    """
+    galaxies = galaxies.copy()
+    galaxies["log_stellar_mass"] += stellar_offset
+    groups = estimate_masses(measure_groups(galaxies, cosmology, min_members))
+    rows, members = member_rows(galaxies, min_members)
+    table = galaxies[rows]
+    table["log_m200c_top3"] = groups["log_m200c_top3"][members.group]
+    return table
+
+
+def is_quenched(
+    galaxies: Table,
+    threshold: float = -11.0,
+    upper_limit: ArrayLike = False,
+    undecided: float = 0.0,
+) -> Array:
+    """1 where log(SFR/M*) in yr⁻¹ is below `threshold`, 0 where it is not, NaN where unknown.
+
+    `upper_limit` marks rates that are only limits. A limit below the threshold proves a galaxy
+    quenched. One above it proves nothing, and takes the value `undecided`: 0 is the paper's
+    cautious choice, and 1 gives the largest fraction that the data allow.
+    """
+    sfr, highest = floats(galaxies, "sfr"), 10 ** (floats(galaxies, "log_stellar_mass") + threshold)
+    above = np.where(np.ma.filled(upper_limit, False), undecided, 0.0)
+    return np.where(np.isnan(sfr + highest), np.nan, np.where(sfr < highest, 1.0, above))
+
+
+@dataclass(frozen=True)
+class QuenchedMap:
+    """Maps with a row for each `log_halo_mass` and a column for each `log_stellar_mass`.
+
+    `density` is in galaxies per dex². `count` is the number of galaxies under the kernel, each
+    weighted by its height over the peak's; `fraction` is NaN where that is too small to trust.
+    """
+
+    log_stellar_mass: Array
+    log_halo_mass: Array
+    fraction: Array
+    density: Array
+    count: Array
+
+
+def quenched_fraction(
+    log_stellar_mass: ArrayLike,
+    log_halo_mass: ArrayLike,
+    quenched: ArrayLike,
+    grid: tuple[ArrayLike, ArrayLike],
+    *,
+    fwhm: tuple[float, float] = (0.15, 0.3),
+    sensitivity: float = 0.5,
+    min_count: float = 2.0,
+) -> QuenchedMap:
+    """The ratio of two kernel density estimates, Σ qᵢ Kᵢ / Σ Kᵢ, on a (stellar, halo) `grid`.
+
+    Kᵢ is a Gaussian about galaxy i with the widths λᵢ `fwhm`, in dex. Following Abramson,
+    λᵢ = (pᵢ/g)^(−`sensitivity`), where pᵢ is the density from the fixed kernel and g its geometric
+    mean. λ is kept from 1 to 3, so that no kernel is narrower than the mass errors behind `fwhm`.
+    Galaxies that lack any of the three values are left out.
+    """
+    values = np.array([as_floats(x) for x in (log_stellar_mass, log_halo_mass, quenched)])
+    *points, q = values[:, np.isfinite(values).all(axis=0)]
+    if not len(q):
+        raise InputError("No galaxy has a stellar mass, a halo mass and a star formation rate.")
+    if min(fwhm) <= 0:
+        raise InputError(f"The kernel's widths must be positive, not {fwhm}.")
+    sigma = np.array(fwhm) / _FWHM_PER_SIGMA
+    log_pilot = np.log(_pilot(np.array(points) / sigma[:, None]))
+    stretch = np.clip(np.exp(-sensitivity * (log_pilot - log_pilot.mean())), 1, _WIDEST)
+    weights = np.array([q / stretch**2, 1 / stretch**2, np.ones(len(q))])
+
+    axes = [np.asarray(axis, float) for axis in grid]
+    sums = np.zeros((3, len(axes[1]), len(axes[0])))
+    for start in range(0, len(q), _CHUNK):  # a Gaussian factorises, so each sum is a matrix product
+        part = slice(start, start + _CHUNK)
+        across, up = (
+            np.exp(-0.5 * np.minimum(((axis[:, None] - x[part]) / (s * stretch[part])) ** 2, 400))
+            for axis, x, s in zip(axes, points, sigma, strict=True)
+        )
+        sums += (weights[:, None, part] * up) @ across.T
+    dead, total, count = sums
+    fraction = np.where(count >= min_count, dead / total, np.nan)
+    return QuenchedMap(axes[0], axes[1], fraction, total / (2 * np.pi * sigma.prod()), count)
+
+
+def _pilot(points: Array) -> NDArray:
+    """The density at each of `points`, up to a constant, under a Gaussian of unit width."""
+    step = np.maximum(0.25, np.ptp(points, axis=1) / 1000)
+    cells = tuple(((points - points.min(axis=1)[:, None]) / step[:, None]).astype(int))
+    counts = np.zeros([cell.max() + 1 for cell in cells])
+    np.add.at(counts, cells, 1)
+    return gaussian_filter(counts, 1 / step, mode="constant")[cells]

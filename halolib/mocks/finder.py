@@ -1,0 +1,95 @@
+"""Friends-of-friends groups, found by nessie, the finder of GAMA and WAVES."""
+
+from typing import Any
+
+import numpy as np
+from astropy.cosmology import FLRW
+from astropy.table import MaskedColumn, Table
+from scipy.ndimage import gaussian_filter1d
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from halolib.catalogues.columns import floats
+from halolib.catalogues.footprint import SQUARE_DEGREES_IN_SKY
+from halolib.catalogues.readers import read_galaxies
+from halolib.cosmology import DEFAULT_COSMOLOGY, Array
+from halolib.errors import InputError
+from halolib.groups.survey import Survey, as_survey
+
+_SMOOTHING = 40.0  # h⁻¹ Mpc, as in nessie's own density function
+_STRIPE = 4000  # galaxies
+
+
+def find_groups(
+    galaxies: Any,
+    survey: Survey | str | float,
+    *,
+    b0: float = 0.06,
+    r0: float = 32.0,
+    cosmology: FLRW = DEFAULT_COSMOLOGY,
+    columns: dict[str, str] | None = None,
+) -> Table:
+    """A copy of `galaxies` whose `group_id` holds friends-of-friends groups, masked if alone.
+
+    Two galaxies are friends if they are within `b0` n^(−1/3) across the line of sight, and about
+    `r0` times that along it, where n(z) is the catalogue's own mean density (Robotham et al. 2011).
+    The defaults are GAMA's, and the groups do not depend on h.
+
+    `galaxies` and `columns` are as for `read_galaxies`: give every galaxy of the survey, not just
+    the members of groups. `survey` is a `Survey`, "gama", or the area in square degrees. Galaxies
+    at z ≤ 0 stay alone.
+    """
+    from nessie import FlatCosmology, RedshiftCatalog
+
+    area = as_survey(survey).footprint.area if isinstance(survey, Survey | str) else survey
+    if not (0 < area < 1.001 * SQUARE_DEGREES_IN_SKY and b0 > 0 and r0 > 0):
+        raise InputError(
+            "The finder needs an area in square degrees and positive linking parameters, "
+            f"not {area}, b0 = {b0} and r0 = {r0}."
+        )
+    galaxies = read_galaxies(galaxies, columns=columns, need_groups=False).copy()
+    ra, dec, z = (floats(galaxies, name) for name in ("ra", "dec", "z"))
+    rows = np.flatnonzero(z > 0)
+    if len(rows) < 2:
+        raise InputError("The finder needs at least two galaxies with a positive redshift.")
+    # nessie's linking lengths are b0 mean separations only in units where h = 1.
+    universe = FlatCosmology(1.0, cosmology.Om0)
+    distance = universe.comoving_distance(z[rows])
+    density = _mean_density(distance, area / SQUARE_DEGREES_IN_SKY)
+    reach = np.degrees(np.arcsin(np.minimum(b0 / np.cbrt(density) / distance, 1)))
+
+    # nessie tries every pair at a similar distance, so it is given one stripe of Dec at a time.
+    # A galaxy enters each stripe that its linking length reaches, which loses no link.
+    edges = np.quantile(dec[rows], np.linspace(0, 1, len(rows) // _STRIPE + 2))[1:-1]
+    first, last = np.searchsorted(edges, [dec[rows] - reach, dec[rows] + reach])
+    links = []
+    for stripe in range(len(edges) + 1):
+        inside = np.flatnonzero((first <= stripe) & (last >= stripe))
+        if len(inside) < 2:
+            continue
+        part, n = rows[inside], density[inside]
+        finder = RedshiftCatalog(ra[part], dec[part], z[part], lambda _, n=n: n, universe)
+        finder.set_completeness()
+        found = finder.get_raw_groups(float(b0), float(r0))
+        members = part[found["galaxy_id"].astype(int) - 1]
+        _, leader, group = np.unique(found["group_id"], return_index=True, return_inverse=True)
+        links.append([members, members[leader][group]])
+
+    i, j = np.concatenate(links, axis=1)
+    _, label = connected_components(coo_array((np.ones(len(i)), (i, j)), (len(z),) * 2), False)
+    shared = np.bincount(label) > 1
+    galaxies["group_id"] = MaskedColumn(np.cumsum(shared)[label], mask=~shared[label])
+    return galaxies
+
+
+def _mean_density(distance: Array, sky_fraction: float) -> Array:
+    """The smoothed number of galaxies over the smoothed volume, at each galaxy's distance.
+
+    Both stop where the catalogue does, so a cut in redshift does not thin the density beside it.
+    """
+    edges = np.arange(distance.min(), distance.max() + 2, 1.0)
+    number, volume = (
+        gaussian_filter1d(values, _SMOOTHING, mode="constant")
+        for values in (np.histogram(distance, edges)[0] * 1.0, 4 / 3 * np.pi * np.diff(edges**3))
+    )
+    return np.interp(distance, edges[:-1] + 0.5, number / (volume * sky_fraction))

@@ -1,0 +1,120 @@
+"""Haloes, drawn from the mass function and placed in a lognormal cosmic web."""
+
+import numpy as np
+from scipy import fft
+from scipy.spatial.transform import Rotation
+
+from halolib import halos
+from halolib.catalogues.footprint import Footprint
+from halolib.catalogues.sky import unit_vectors
+from halolib.cosmology import Array, redshift_at_distance
+from halolib.mocks.models import Model
+
+CELL = 4.0  # Mpc, comoving
+SIDE = 128  # cells; the box is periodic, and a cone crosses it at a random angle
+MASS_STEP = 0.05  # dex
+LARGEST_HALO = 15.8
+
+_LEVELS = np.linspace(-5, 5, 81)
+#: Haloes favour denser cells only up to this many standard deviations. With no ceiling, all
+#: the clusters of a survey would pile into its few densest cells.
+_CEILING = 3.0
+
+
+def mass_bins(lightest: float) -> Array:
+    """The centres of bins in log M200m, from the one that holds `lightest` upwards."""
+    first, last = np.floor(np.array([lightest, LARGEST_HALO]) / MASS_STEP)
+    return (np.arange(first, last) + 0.5) * MASS_STEP
+
+
+class CosmicWeb:
+    """A Gaussian field g, for which the density is ∝ exp g, and its linear velocities.
+
+    g has the correlation function ln(1 + ξ), so that the density has the linear ξ of the model.
+    """
+
+    def __init__(self, model: Model, rng: np.random.Generator) -> None:
+        self.model = model
+        self.rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
+        full = (2 * np.pi * fft.fftfreq(SIDE, CELL)).astype(np.float32)
+        axes = np.meshgrid(full, full, abs(full[: SIDE // 2 + 1]), indexing="ij", sparse=True)
+        k2 = sum(axis**2 for axis in axes)
+        k = np.linspace(0, 2 * np.pi / CELL, 2000)
+        power = np.append(0, halos.matter_power(k[1:], 0, model.cosmology, **model.spectrum))
+        correlation = fft.irfftn(np.interp(np.sqrt(k2), k, power).astype(np.float32)) / CELL**3
+        amplitude = np.sqrt(np.maximum(fft.rfftn(np.log1p(correlation)).real, 0))
+        amplitude[0, 0, 0] = 0
+        modes = amplitude * fft.rfftn(rng.standard_normal((SIDE,) * 3, np.float32))
+        field = fft.irfftn(modes).ravel()
+        self.sigma = float(field.std())
+        level = (field / self.sigma - _LEVELS[0]) / (_LEVELS[1] - _LEVELS[0])
+        self.level = np.clip(np.rint(level), 0, len(_LEVELS) - 1).astype(np.uint8)
+        self.share = np.bincount(self.level, minlength=len(_LEVELS)) / SIDE**3
+        modes /= np.maximum(k2, 1e-12)
+        self.displacement = np.stack([fft.irfftn(1j * a * modes).ravel() for a in axes], axis=-1)
+
+    def _preference(self, bias: Array) -> Array:
+        """The density of haloes of each `bias` at each level of g, over their mean density.
+
+        It is ∝ exp(a g), with a such that haloes sit on average at g = `bias` σ². On large scales
+        their overdensity is then `bias` times the matter's.
+        """
+
+        def tilted(slope: Array) -> Array:
+            weight = np.exp(slope[:, None] * np.minimum(_LEVELS, _CEILING))
+            return weight / (weight @ self.share)[:, None]
+
+        slopes = np.linspace(0, 12, 200)
+        mean_level = tilted(slopes) @ (self.share * _LEVELS)
+        return tilted(np.interp(bias * self.sigma, mean_level, slopes))
+
+    def haloes(
+        self, field: Footprint, near: float, far: float, lightest: float, rng: np.random.Generator
+    ) -> dict[str, Array]:
+        """The haloes above log M200m = `lightest` in one `field`, between two comoving distances.
+
+        The volume is cut into equal cells in RA, sin Dec and distance³. `velocity` is the peculiar
+        velocity along the line of sight in km/s, and `z` is the cosmological redshift.
+        """
+        model, cosmology = self.model, self.model.cosmology
+        start, _, south, north = field.boxes[0]
+        bottom, top = np.sin(np.radians([south, north]))
+        width = field.area / np.degrees(top - bottom)
+        low, high = np.array([[start, bottom, near**3], [start + width, top, far**3]])
+        lengths = far * np.radians(width), far * np.radians(north - south), far - near
+        shape = np.ceil(np.array(lengths) / CELL).astype(int)
+        step = (high - low) / shape
+
+        ra, sin_dec, cube = (low[i] + step[i] * (np.arange(shape[i]) + 0.5) for i in range(3))
+        rays = unit_vectors(ra[:, None], np.degrees(np.arcsin(sin_dec))) @ self.rotation
+        cell = np.zeros(shape, np.int32)
+        for axis in range(3):
+            along = np.floor(rays[..., axis, None] * (np.cbrt(cube) / CELL)).astype(np.int32)
+            cell = cell * SIDE + (along & (SIDE - 1))
+        level = self.level[cell.ravel()]
+        cells_at = np.bincount(level, minlength=len(_LEVELS))
+
+        z = float(redshift_at_distance((near + far) / 2, cosmology))
+        growth = halos.growth_factor(z, cosmology, **model.spectrum)
+        masses = mass_bins(lightest)
+        bias = halos.halo_bias(masses, z, cosmology, "200m", **model.spectrum)
+        volume = field.sky_fraction * 4 / 3 * np.pi * (far**3 - near**3) / level.size
+        mean = model.mass_function(masses, z) * MASS_STEP * volume
+        counts = rng.poisson(mean[:, None] * self._preference(bias * growth) * cells_at)
+        mass_bin, at = (np.repeat(i.ravel(), counts.ravel()) for i in np.indices(counts.shape))
+        rank = (np.cumsum(cells_at) - cells_at)[at] + rng.integers(cells_at[at])
+        chosen = np.argsort(level, kind="stable")[rank]
+
+        index = np.array(np.unravel_index(chosen, shape))
+        ra, sin_dec, cube = low[:, None] + step[:, None] * (index + rng.random(index.shape))
+        rate = cosmology.Om(z) ** 0.55 * growth * 100 * model.h * cosmology.efunc(z) / (1 + z)
+        outwards = np.einsum(
+            "ij,ij->i", self.displacement[cell.ravel()[chosen]], rays[index[0], index[1]]
+        )
+        return {
+            "ra": ra % 360,
+            "dec": np.degrees(np.arcsin(sin_dec)),
+            "z": redshift_at_distance(np.cbrt(cube), cosmology),
+            "velocity": rate * outwards,
+            "log_m200m": masses[mass_bin] + MASS_STEP * (rng.random(len(at)) - 0.5),
+        }
