@@ -187,7 +187,7 @@ def rank_forms(calibrations: list[Calibration]) -> Table:
 
 def load_calibration(path: str | Path) -> Estimator:
     """Read a calibration that was written by its `save` method."""
-    if not Path(path).is_file():
+    if not (path := Path(path).expanduser()).is_file():
         raise InputError(f"There is no calibration file {path}.")
     try:
         return _from_table(Table.read(path, format="ascii.ecsv"))

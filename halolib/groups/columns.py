@@ -1,5 +1,8 @@
 """The columns of a table of groups: what each means, and how it scales with h."""
 
+import json
+from typing import Any
+
 import astropy.units as u
 import numpy as np
 from astropy.cosmology import FLRW, FlatLambdaCDM
@@ -7,6 +10,7 @@ from astropy.table import Column, MaskedColumn, Table
 from numpy.typing import ArrayLike, NDArray
 
 from halolib.catalogues.columns import floats
+from halolib.catalogues.files import META_KEYWORD
 from halolib.cosmology import DEFAULT_COSMOLOGY, Array, from_h_units
 from halolib.errors import InputError
 
@@ -73,12 +77,23 @@ def optional(table: Table, name: str) -> Array:
     return floats(table, name) if name in table.colnames else np.full(len(table), np.nan)
 
 
+def metadata(groups: Table) -> dict[str, Any]:
+    """A table's `meta` with lower-case keys, even if astropy has read it from our FITS file."""
+    meta = {**json.loads(groups.meta.get(META_KEYWORD, "{}")), **groups.meta}
+    return {str(key).lower(): value for key, value in meta.items()}
+
+
 def cosmology_of(groups: Table, default: FLRW = DEFAULT_COSMOLOGY) -> FLRW:
-    """The cosmology in which `groups` were measured. A FITS header keeps only H0 and Om0."""
-    meta = {str(key).lower(): value for key, value in groups.meta.items()}
+    """The cosmology in which `groups` were measured. From a file it is flat, with H0 and Om0."""
+    meta = metadata(groups)
     if isinstance(meta.get("cosmology"), FLRW):
         return meta["cosmology"]
     return FlatLambdaCDM(meta["h0"], meta.get("om0", default.Om0)) if "h0" in meta else default
+
+
+def cosmology_metadata(cosmology: FLRW) -> dict[str, Any]:
+    """The entries of `meta` that `cosmology_of` reads."""
+    return {"cosmology": cosmology, "H0": float(cosmology.H0.value), "Om0": float(cosmology.Om0)}
 
 
 def property_at_h(groups: Table, name: str, h: float, cosmology: FLRW) -> Array:
@@ -89,7 +104,7 @@ def property_at_h(groups: Table, name: str, h: float, cosmology: FLRW) -> Array:
     """
     power = H_POWERS.get(name, 0)
     if name.endswith("stellar_mass"):
-        origin = groups.meta.get("stellar_masses", "observed")
+        origin = metadata(groups).get("stellar_masses", "observed")
         if origin not in ("observed", "simulated"):
             raise InputError(f"Stellar masses are 'observed' or 'simulated', not {origin!r}.")
         power = -1 if origin == "simulated" else power

@@ -1,5 +1,6 @@
 """Mass estimators with their parameters: the published ones, and those that users calibrate."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from halolib.catalogues.cleaning import clean
+from halolib.catalogues.columns import FIELDS, Field
 from halolib.catalogues.published import published_table
 from halolib.catalogues.writers import write_table
 from halolib.cosmology import Array, from_h_units
@@ -28,7 +31,13 @@ from halolib.sampling import Posterior
 FORMAT_VERSION = 1
 #: The columns from which each of Van Kempen's estimators makes a mass.
 PROXIES = {"calibrated": ("sigma_v", "r_max"), "top3": ("log_top3_stellar_mass",)}
-INPUTS = ("n_members", "z", "sigma_v", "r_max", "log_top3_stellar_mass")
+INPUTS: tuple[str, ...] = ("n_members", "z", "sigma_v", "r_max", "log_top3_stellar_mass")
+_LIMITS = {
+    "z": FIELDS["z"],
+    "sigma_v": Field(0, 1e5, hint="It must be in km/s."),
+    "r_max": Field(0, 100, hint="It must be in Mpc: is it in kpc or arcseconds?"),
+    "log_top3_stellar_mass": Field(3, 14, hint=FIELDS["log_stellar_mass"].hint),
+}
 
 Inputs = dict[str, Array]
 
@@ -40,9 +49,12 @@ def estimator_inputs(groups: Table, h: float) -> Inputs:
             "Expected a table of groups, with sigma_v and r_max or with log_top3_stellar_mass. "
             "measure_groups makes one from a table of galaxies."
         )
+    groups = Table(groups, copy=False)
+    for name in _LIMITS.keys() & set(groups.colnames):
+        clean(groups, name, _LIMITS[name])
     x = {name: property_at_h(groups, name, h, cosmology_of(groups)) for name in INPUTS}
-    x["sigma_v"] = np.where(x["sigma_v"] >= 0, np.maximum(x["sigma_v"], SIGMA_FLOOR), np.nan)
-    for name in ("n_members", "r_max", "log_top3_stellar_mass"):
+    x["sigma_v"] = np.maximum(x["sigma_v"], SIGMA_FLOOR)
+    for name in ("n_members", "r_max"):
         x[name] = np.where(x[name] > 0, x[name], np.nan)
     return x
 
@@ -108,7 +120,9 @@ class Estimator(ABC):
             "ranges": {name: list(limits) for name, limits in self.ranges.items()},
             **self._details(),
         }
-        write_table(table, path, format="ascii.ecsv")
+        # write_table goes by the suffix, and this file is ECSV whatever it is called.
+        target = Path(path).expanduser()
+        write_table(table, target.with_name(f".{target.name}.{os.getpid()}.ecsv")).replace(target)
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()

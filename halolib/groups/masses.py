@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from halolib.catalogues.files import load_table
+from halolib.cosmology import DEFAULT_COSMOLOGY
 from halolib.errors import InputError
 from halolib.groups.accuracy import as_floats
 from halolib.groups.calibration import load_calibration
-from halolib.groups.columns import cosmology_of, optional
+from halolib.groups.columns import cosmology_metadata, cosmology_of, metadata, optional
 from halolib.groups.estimators import (
     Estimator,
     estimator_inputs,
@@ -30,13 +34,16 @@ HAN_Z_MAX = 0.5
 Source = Estimator | str | Path
 
 
-def estimate_masses(groups: Table, calibrations: Source | Iterable[Source] = ()) -> Table:
+def estimate_masses(
+    groups: Any, calibrations: Source | Iterable[Source] = (), *, cosmology: FLRW | None = None
+) -> Table:
     """A copy of `groups`, from `measure_groups`, with halo masses in log Msun and `flags`.
 
     The columns are Van Kempen's `log_m200c_virial` (Eq. 3), `log_m200c_calibrated` (Eq. 6) and
     `log_m200c_top3` (Eq. 11), and Han's `log_m200m_luminosity` (Table 1, with its bias added).
     Each has 68% bounds ending in `_lo` and `_hi`, and is masked where its inputs are missing. All
-    are for the cosmology in the table's `meta`, or else for the default one.
+    are for the cosmology in the table's `meta`. For a table without one, give the `cosmology`
+    of its radii and stellar masses, unless that is the default.
 
     `calibrations` are the user's own, or the paths of saved ones. A virial or top-three one takes
     the place of the published one, and a combined one adds `log_m200c_combined`. One that was
@@ -44,12 +51,19 @@ def estimate_masses(groups: Table, calibrations: Source | Iterable[Source] = ())
     """
     own = _own(calibrations)
     estimators = {"calibrated": van_kempen("calibrated"), "top3": van_kempen("top3"), **own}
-    cosmology = cosmology_of(groups)
+    groups = load_table(groups).copy()
+    given, cosmology = cosmology, cosmology_of(groups, cosmology or DEFAULT_COSMOLOGY)
+    if given is not None and not np.isclose(given.h, cosmology.h):
+        raise InputError(
+            f"These groups were measured at h = {cosmology.h:g}, not {given.h:g}. "
+            "Give the cosmology to measure_groups instead."
+        )
+    groups.meta.update(cosmology_metadata(cosmology))
     x = estimator_inputs(groups, cosmology.h)
     n, z = x["n_members"], x["z"]
     flags = {
-        "sigma_floor": optional(groups, "sigma_v") < SIGMA_FLOOR,
-        "tiny_radius": optional(groups, "r_max") < TINY_RADIUS,
+        "sigma_floor": x["sigma_v"] <= SIGMA_FLOOR,
+        "tiny_radius": np.abs(optional(groups, "r_max")) < TINY_RADIUS,
         "missing_stellar_mass": (optional(groups, "n_stellar_masses") < n)
         & (optional(groups, "n_stellar_masses") > 0),
     }
@@ -69,17 +83,16 @@ def estimate_masses(groups: Table, calibrations: Source | Iterable[Source] = ())
         log_mass = han_relations(cosmology)["luminosity"].log_m200m(groups)
     half_width = published_intervals("luminosity")(n)
     parts.append(with_bounds("log_m200m_luminosity", log_mass, half_width, "200m"))
-    outside = (n < 3) | (z > HAN_Z_MAX) | (groups.meta.get("band", "r") != "r")
+    outside = (n < 3) | (z > HAN_Z_MAX) | (metadata(groups).get("band", "r") != "r")
     flags["luminosity_extrapolated"] = outside & np.isfinite(log_mass)
 
-    result = groups.copy()
     # An earlier call's combined masses would be left here without their flag.
-    result.remove_columns([c for c in result.colnames if c.startswith("log_m200c_combined")])
+    groups.remove_columns([c for c in groups.colnames if c.startswith("log_m200c_combined")])
     for part in parts:
-        result.update(part.columns)
-    result["flags"] = _as_text(flags)
-    result.meta["own_calibrations"] = " ".join(own) or "none"
-    return result
+        groups.update(part.columns)
+    groups["flags"] = _as_text(flags)
+    groups.meta["own_calibrations"] = " ".join(own) or "none"
+    return groups
 
 
 def _own(calibrations: Source | Iterable[Source]) -> dict[str, Estimator]:

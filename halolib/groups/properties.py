@@ -16,11 +16,12 @@ from halolib.cosmology import (
     Array,
     G,
     angular_diameter_distance,
+    distance_modulus,
     from_h_units,
     transverse_distance,
 )
 from halolib.errors import HalolibWarning, InputError
-from halolib.groups.columns import DESCRIPTIONS, UNITS, log10, masked, optional
+from halolib.groups.columns import DESCRIPTIONS, UNITS, cosmology_metadata, log10, masked, optional
 from halolib.groups.members import (
     Index,
     Members,
@@ -38,13 +39,13 @@ LUMINOSITY_FACTOR = (2.834, -0.895, 0.236)
 LEAST_VISIBLE_FRACTION = 1e-3
 
 
-def dynamical_mass(sigma_v: Array, r50: Array, n_members: Array, z: Array) -> Array:
+def dynamical_mass(sigma_v: Array, r50: Array, n_members: Index, z: Array) -> Array:
     """Han's Eq. 1 in Msun: M = A_dyn(N, z) σ² R₅₀ / G, for σ in km/s and comoving R₅₀ in Mpc."""
     a, b, c = DYNAMICAL_FACTOR
     return (a + b / np.sqrt(n_members) + c / np.sqrt(z)) * sigma_v**2 * r50 / G
 
 
-def luminosity_mass(luminosity: Array, n_members: Array, z: Array, cosmology: FLRW) -> Array:
+def luminosity_mass(luminosity: Array, n_members: Index, z: Array, cosmology: FLRW) -> Array:
     """Han's Eq. 2 in Msun: M = A_lum(N, z) L, for L in Lsun."""
     a, b, c = LUMINOSITY_FACTOR
     return from_h_units(10 ** (a + b / np.sqrt(n_members) + c * z), 1, cosmology) * luminosity
@@ -80,7 +81,11 @@ def measure_groups(
     z_group = members.median(z)
     distant = np.where(z_group > 0, z_group, np.nan)
 
-    weights = _weights(10 ** (-0.4 * mag), 10**stellar, members)
+    # As in the G3C, each member is at its own redshift's distance; but not in a group so near that
+    # orbital velocities would move it by more than a tenth.
+    z_member = np.clip(z, 0.9 * distant[members.group], 1.1 * distant[members.group])
+    dimming = np.nan_to_num(distance_modulus(z_member, cosmology))
+    weights = _weights(10 ** (-0.4 * (mag - dimming)), 10**stellar, members)
     central = iterative_centre(vectors, weights, members)
     brightest = members.order(-weights)[members.starts]
     median = median_centre(vectors, members)
@@ -97,7 +102,7 @@ def measure_groups(
     luminosity = volume = np.full(len(z_group), np.nan)
     if survey is not None:
         _check_depth(optional(galaxies, "mag"), survey)
-        luminosity, volume = _light(mag, z, distant, members, survey, cosmology)
+        luminosity, volume = _light(mag, z_member, distant, members, survey, cosmology)
     log_mass_luminosity = log10(luminosity_mass(luminosity, members.counts, distant, cosmology))
 
     columns: dict[str, Any] = {
@@ -126,7 +131,7 @@ def measure_groups(
     groups = Table({"group_id": np.asarray(galaxies["group_id"])[rows[members.starts]]})
     for name, values in columns.items():
         groups[name] = masked(values, UNITS.get(name), DESCRIPTIONS.get(name))
-    groups.meta.update(cosmology=cosmology, H0=100 * cosmology.h, Om0=float(cosmology.Om0))
+    groups.meta.update(cosmology_metadata(cosmology))
     if survey is not None:
         groups.meta.update(survey=survey.name, band=survey.band)
     if "stellar_masses" in galaxies.meta:
@@ -151,13 +156,13 @@ def member_rows(galaxies: Table, min_members: int = 3) -> tuple[Index, Members]:
     return rows[order[counts[group[order]] >= min_members]], Members(counts[counts >= min_members])
 
 
-def _weights(flux: Array, stellar_mass: Array, members: Members) -> Array:
-    """Each member's weight in its group's centre: flux, or stellar mass if more members have it.
+def _weights(light: Array, stellar_mass: Array, members: Members) -> Array:
+    """Each member's weight in its group's centre: light, or stellar mass if more members have it.
 
     One without a value counts for a little less than the least of the others.
     """
-    by_flux = members.sum(flux > 0) >= members.sum(stellar_mass > 0)
-    weights = np.where(by_flux[members.group], flux, stellar_mass)
+    by_light = members.sum(light > 0) >= members.sum(stellar_mass > 0)
+    weights = np.where(by_light[members.group], light, stellar_mass)
     least = np.nan_to_num(-members.max(-weights), nan=1)
     return np.where(weights > 0, weights, 0.99 * least[members.group])
 
@@ -170,7 +175,7 @@ def _light(
     Members fainter than the flux limit are left out of both, since the correction stands for them.
     """
     listed = ~(mag > survey.mag_limit)
-    seen = members.sum(listed * survey.luminosity(mag, np.where(z > 0, z, np.nan), cosmology))
+    seen = members.sum(listed * survey.luminosity(mag, z, cosmology))
     count, fraction = members.sum(listed), survey.visible_fraction(z_group, cosmology)
     usable = np.where((count > 0) & (fraction > LEAST_VISIBLE_FRACTION), 1, np.nan)
     return usable * seen / fraction, usable * count / survey.number_density(z_group, cosmology)
