@@ -3,13 +3,14 @@
 import base64
 import io
 import json
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
 from html import escape
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import astropy.units as u
 import matplotlib.pyplot as plt
@@ -23,7 +24,7 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from halolib.errors import InputError
 
 Provenance = str | Sequence[str]
-Rows = Table | Sequence[Mapping[str, Any]]
+Rows: TypeAlias = Table | Sequence[Mapping[str, Any]]
 
 #: A longer table shows only this many rows; the saved table has them all.
 MAX_ROWS = 60
@@ -39,7 +40,7 @@ _PROVENANCE = {
 # inherited or translucent, so that they suit light and dark themes.
 _STYLE = """<style>
 figure.hl{margin:.6em 0 1em;max-width:56em;text-align:left}
-figure.hl img,figure.hl svg{display:block;max-width:100%;height:auto;margin:0 auto;\
+figure.hl>img,figure.hl>svg{display:block;max-width:100%;height:auto;margin:0 auto;\
 background:#fff;border-radius:6px}
 figure.hl figcaption{margin:.6em 0;font-size:.92em;line-height:1.5;text-align:left;color:inherit}
 .hl-data{color:#fff;font-size:.8em;font-weight:600;padding:.15em .6em;border-radius:1em;\
@@ -148,7 +149,7 @@ def _with_maths(string: str) -> str:
 
 
 def _cell(value: Any, name: str, digits: int, maths: bool) -> str:
-    if value is None or np.ma.is_masked(value) or (isinstance(value, Real) and np.isnan(value)):
+    if value is None or np.ma.is_masked(value) or (isinstance(value, Real) and math.isnan(value)):
         return "–"
     if isinstance(value, u.Quantity):
         return f"{_cell(value.value, name, digits, maths)} {_unit(value.unit)}"

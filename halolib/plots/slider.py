@@ -22,7 +22,7 @@ from halolib.plots.display import Provenance, display_captioned, inline
 
 _ON_INPUT = (
     "const [id, shown] = JSON.parse(this.dataset.frames)[this.value], box = this.closest('figure');"
-    "box.querySelector('svg > use').setAttribute('href', '#' + id);"
+    "box.querySelector(':scope > svg > use').setAttribute('href', '#' + id);"
     "box.querySelector('output').textContent = this.ariaValueText = shown"
 )
 

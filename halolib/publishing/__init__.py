@@ -1,0 +1,1 @@
+"""Execute notebooks with checked parameters, and publish them as a book or as single pages."""

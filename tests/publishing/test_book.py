@@ -1,0 +1,88 @@
+"""The real book's sources: its notebooks, its case studies and its map of the papers."""
+
+import ast
+import pkgutil
+import re
+
+import pytest
+
+import halolib
+from halolib.paths import resource
+from halolib.publishing.api import api_pages
+from halolib.publishing.pages import Book, read_notebook, tagged, with_shared_settings
+from halolib.publishing.reference import listed, map_entries
+
+BOOK = Book(resource())
+
+PAPERS = {
+    "Han Eq.": [*range(1, 9), *range(13, 46)],  # the paper's numbering skips 9 to 12
+    "Han Fig.": range(1, 17),
+    "Han Table": [1, 2],
+    "VK Eq.": range(1, 17),
+    "VK Fig.": [*range(1, 8), "A8", "B9"],
+    "VK Table": [1, 2],
+}
+
+
+def test_the_map_has_every_equation_figure_and_table_and_no_other():
+    wanted = {f"{kind} {number}" for kind, numbers in PAPERS.items() for number in numbers}
+    items = [re.match(r"\w+ (Eq\.|Fig\.|Table) \w+", e["item"]) for e in map_entries(BOOK, "items")]
+    assert {item[0] for item in items if item} == wanted
+
+
+def exists(function):
+    try:
+        pkgutil.resolve_name(function)
+    except (ImportError, AttributeError, ValueError):
+        return False
+    return True
+
+
+def is_a_test(address):
+    file, _, name = address.partition("::")
+    body = ast.parse(resource(file).read_bytes()).body if resource(file).is_file() else []
+    return name.partition("[")[0] in [n.name for n in body if isinstance(n, ast.FunctionDef)]
+
+
+def test_no_entry_of_the_map_or_the_errata_dangles():
+    entries = map_entries(BOOK, "items") + map_entries(BOOK, "errata")
+    assert entries
+    assert [e["chapter"] for e in entries if e["chapter"] not in BOOK.chapters] == []
+    assert [f for e in entries for f in listed(e.get("function")) if not exists(f)] == []
+    assert [t for e in entries for t in listed(e.get("test")) if not is_a_test(t)] == []
+
+
+def test_every_erratum_has_a_choice_and_a_test():
+    errata = map_entries(BOOK, "errata")
+    assert errata
+    assert [e["where"] for e in errata if not (e.get("choice") and e.get("test"))] == []
+
+
+def test_the_contents_hold_every_notebook():
+    in_contents = {page.path for page in BOOK.chapters.values()}
+    assert in_contents == set(resource("notebooks").glob("*/*.ipynb"))
+
+
+@pytest.mark.parametrize("page", BOOK.chapters.values(), ids=BOOK.chapters)
+def test_a_chapter_follows_the_template(page):
+    cells = read_notebook(page.path)["cells"]
+    assert cells[0]["source"].startswith("# ")
+    assert not any(cell.get("outputs") for cell in cells)
+    assert sum(tagged(cell, "parameters") for cell in cells) == 1
+    assert all(parameter.meaning for parameter in page.declared.values())
+    assert sum(tagged(cell, "solution") and tagged(cell, "hide-cell") for cell in cells) >= 2
+
+
+def test_case_studies_and_the_paper_edition_set_parameters_that_exist():
+    assert all(page.changed for page in BOOK.case_studies())
+    pages = with_shared_settings(list(BOOK.chapters.values()), BOOK.edition("paper"))
+    assert {page.values.get("n_random") for page in pages} == {None, 1000}
+    assert {page.values.get("n_mocks") for page in pages} == {None, 9}
+
+
+def test_the_api_pages_have_every_top_level_name(tmp_path):
+    api = api_pages(tmp_path)
+    links = dict(re.findall(r'href="([^"]+)"><code>hl\.(\w+)', api.overview))
+    assert set(links.values()) == set(halolib.__all__)
+    page = (tmp_path / "api/groups.md").read_text(encoding="utf-8")
+    assert '<dt id="halolib.groups.masses.estimate_masses"><b>estimate_masses</b>(groups: ' in page
