@@ -10,7 +10,8 @@ from astropy.table import Column, MaskedColumn, Table
 from numpy.typing import NDArray
 
 from halolib.catalogues.columns import FIELDS, Field, floats, project_unit
-from halolib.catalogues.files import load_table, simplified
+from halolib.catalogues.files import load_table
+from halolib.catalogues.text import simplified
 from halolib.cosmology import Array
 from halolib.errors import HalolibWarning, InputError
 
@@ -218,7 +219,7 @@ def drop_unusable(
 
 
 def judge(report: Mapping[str, Any], by_choice: Iterable[str] = ()) -> None:
-    """Refuse a catalogue that is empty or mostly unusable, and warn of any rows dropped.
+    """Refuse a catalogue that is empty or mostly unusable, and warn of rows dropped and of notes.
 
     Rows dropped for the reasons `by_choice` were never meant for use, and are not held against it.
     """
@@ -233,6 +234,6 @@ def judge(report: Mapping[str, Any], by_choice: Iterable[str] = ()) -> None:
             f"Only {kept:,} of the {read:,} {what} are usable (rows lost by column: {counts}). "
             f"Check the columns and their units, or remove those rows first. {hints}".strip()
         )
-    if kept < read:
-        message = f"Dropped {read - kept:,} of the {read:,} {what} ({counts})."
+    losses = [f"Dropped {read - kept:,} of the {read:,} {what} ({counts})."] if kept < read else []
+    for message in (*losses, *report.get("notes", ())):
         warnings.warn(message, HalolibWarning, stacklevel=3)

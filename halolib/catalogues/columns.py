@@ -7,7 +7,7 @@ import astropy.units as u
 import numpy as np
 from astropy.table import Table
 
-from halolib.catalogues.files import BLANKS
+from halolib.catalogues.text import BLANKS
 from halolib.cosmology import Array
 from halolib.errors import InputError
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from halolib.catalogues.files import simplified
 from halolib.catalogues.published import published_table
+from halolib.catalogues.text import simplified
 from halolib.errors import InputError
 
 
@@ -32,7 +32,7 @@ def survey_preset(survey: str) -> Preset:
         raise InputError(
             f"There is no survey {survey!r}. Choose from {', '.join(table['survey'])}."
         )
-    words = {
+    words: dict[str, list[str]] = {
         name: [] if cell is np.ma.masked else cell.split() for name, cell in dict(rows[0]).items()
     }
     numbers = {name: tuple(map(float, words[name])) for name in ("bins", "z_edges", "m")}

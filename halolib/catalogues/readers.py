@@ -19,8 +19,8 @@ from halolib.catalogues.cleaning import (
     store,
 )
 from halolib.catalogues.columns import FIELDS, floats
-from halolib.catalogues.files import BLANKS
 from halolib.catalogues.sky import unit_vectors
+from halolib.catalogues.text import BLANKS
 from halolib.cosmology import C_LIGHT
 from halolib.errors import InputError
 
@@ -109,8 +109,8 @@ def _group_ids(column: Column) -> Column:
         ids = np.where(blank, -1, ids)
         if np.abs(ids).max(initial=0) > 2 ** (np.finfo(ids.dtype).nmant + 1):
             raise InputError(
-                f"Column 'group_id' is stored as {ids.dtype.name}, which cannot hold ids this long, so "
-                "different groups may have merged. Store the ids as integers or as text."
+                f"Column 'group_id' is stored as {ids.dtype.name}, which cannot hold ids this "
+                "long, so groups may have merged. Store the ids as integers or as text."
             )
         if np.all(ids == np.round(ids)):
             ids = ids.astype(np.int64)
@@ -144,7 +144,7 @@ def _mask_isolated(table: Table, name: str) -> None:
     """Mask a value such as cz = 99 only where the galaxy's fellow members are all far from it."""
     candidates, tolerance = _AMBIGUOUS[name]
     values = floats(table, name)
-    suspect = np.isin(values.astype(np.float32), np.float32(candidates))
+    suspect = np.isin(values.astype(np.float32), np.array(candidates, np.float32))
     if not suspect.any():
         return
     group = np.unique(np.asarray(table["group_id"]), return_inverse=True)[1]

@@ -1,6 +1,7 @@
 """The variance of each source's shape, and its response to shear."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
@@ -40,7 +41,10 @@ def catalogue_sums(table: Table) -> dict[str, Array]:
     """The sums behind a catalogue's means. Those of its parts add up to those of the whole."""
     e1, e2 = _corrected_shapes(table)
     weight = _column(table, "weight", 1.0)
-    sums = {"rows": np.array(len(table)), "scatter": np.sum(weight * (e1**2 + e2**2) / 2)}
+    sums: dict[str, Any] = {
+        "rows": np.array(len(table)),
+        "scatter": np.sum(weight * (e1**2 + e2**2) / 2),
+    }
     if "sigma_e" in table.colnames:
         error = _column(table, "sigma_e") ** 2
         sums["intrinsic"] = np.sum((e1**2 + e2**2) / 2 - error)
@@ -52,7 +56,7 @@ def catalogue_sums(table: Table) -> dict[str, Array]:
         if "weight" not in table.colnames and "sigma_e" in table.colnames:
             weight = 1 / (_column(table, "e_rms", table.meta["shape_noise"] or 0.3) ** 2 + error)
         weight = np.broadcast_to(weight, len(table))
-        for name, values in {"weight": 1.0, **calibration}.items():
+        for name, values in {"weight": np.ones(1), **calibration}.items():
             sums[name] = np.bincount(cell, weight * values, size)
     return sums
 
@@ -80,7 +84,7 @@ def calibrated_arrays(table: Table) -> SourceArrays:
             "Some shapes have no variance. Give read_sources a positive `shape_noise`."
         )
 
-    response = 2 * (1 - (noise or 0) ** 2) if meta["kind"] == "distortion" else 1.0
+    response: Any = 2 * (1 - (noise or 0) ** 2) if meta["kind"] == "distortion" else 1.0
     if "weight" in sums:
         filled = np.asarray(sums["weight"]) > 0
         total = np.where(filled, sums["weight"], 1)

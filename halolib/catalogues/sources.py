@@ -1,7 +1,6 @@
 """The reader for catalogues of galaxy shapes."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,7 +21,7 @@ from halolib.catalogues.columns import FIELDS, floats
 from halolib.catalogues.files import load_table
 from halolib.catalogues.presets import Preset, survey_preset
 from halolib.catalogues.response import SourceArrays, calibrated_arrays
-from halolib.errors import HalolibWarning, InputError
+from halolib.errors import InputError
 
 _NEEDED = ("ra", "dec", "e1", "e2")
 _NOISE_AND_CALIBRATION = (
@@ -60,8 +59,8 @@ def read_sources(
     The shapes are left as they are, and the conventions go in ``meta``. Rows that lack a needed
     value or repeat another are dropped, and counted in ``meta["report"]``.
     """
-    options = {"survey": survey, "kind": kind, "x_axis": x_axis, "shape_noise": shape_noise}
-    table, report = read_part(source, columns, nz=nz, **options)
+    options = {"kind": kind, "x_axis": x_axis, "shape_noise": shape_noise}
+    table, report = read_part(source, columns, survey, nz, **options)
     judge(report, BY_CHOICE)
     return table
 
@@ -81,7 +80,9 @@ def read_part(
     if survey and table.meta.get("survey") == survey:
         preset = replace(preset, columns={}, optional={}, z_edges=(), m=(), selection=())
     fields = (*_NEEDED, "z", "z_err", "z_bin", *_NOISE_AND_CALIBRATION)
-    table, chosen = load_columns(table, fields, _survey_columns(table, preset, columns or {}))
+    present = {ours: name for ours, name in preset.optional.items() if find_column(table, [name])}
+    mapping = {**preset.columns, **present, **(columns or {})}
+    table, chosen = load_columns(table, fields, mapping)
     meta = table.meta
     meta.update(_conventions(table, preset, given), **({"survey": survey} if survey else {}))
     if nz is not None:
@@ -99,6 +100,11 @@ def read_part(
     needed = [*_NEEDED, _redshift_column(table)]
     needed += [name for name in _NOISE_AND_CALIBRATION if name in table.colnames]
     table, report = drop_unusable(table, "sources", chosen, needed, IDENTITY, unselected)
+    report["notes"] = []
+    if absent := ", ".join(name for ours, name in preset.optional.items() if ours not in mapping):
+        report["notes"].append(f"The file lacks {absent}, so what depends on them is not applied.")
+    if preset.z_edges and "nz" not in meta:
+        report["notes"].append("Without `nz`, photo-zs are taken as exact, which biases masses.")
     if "nz" in meta:
         known = list(map(int, meta["nz"]))
         if not (covered := np.isin(np.asarray(table["z_bin"]), known)).all():
@@ -107,21 +113,6 @@ def read_part(
                 f"bins {known}. Add that bin's n(z), or remove its sources."
             )
     return table, report
-
-
-def _survey_columns(table: Table, preset: Preset, columns: ColumnMap) -> ColumnMap:
-    """The user's mapping, completed by the survey's."""
-    present = {
-        ours: theirs for ours, theirs in preset.optional.items() if find_column(table, [theirs])
-    }
-    if absent := [
-        preset.optional[ours] for ours in preset.optional if ours not in {*present, *columns}
-    ]:
-        message = (
-            f"The file lacks {', '.join(absent)}, so the corrections that use them are not made."
-        )
-        warnings.warn(message, HalolibWarning, stacklevel=4)
-    return {**preset.columns, **present, **columns}
 
 
 def _conventions(table: Table, preset: Preset, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,8 +124,9 @@ def _conventions(table: Table, preset: Preset, given: Mapping[str, Any]) -> dict
     for name, allowed in (("kind", ("shear", "distortion")), ("x_axis", ("east", "west"))):
         if found[name] not in allowed:
             raise InputError(
-                f"`{name}` must be {allowed[0]!r} or {allowed[1]!r}, not {found[name]!r}. It has no "
-                "default, as a wrong one spoils the signal: give it to read_sources, or name a survey."
+                f"`{name}` must be {allowed[0]!r} or {allowed[1]!r}, not {found[name]!r}. "
+                "It has no default, as a wrong one spoils the signal: give it to read_sources, "
+                "or name a survey."
             )
     if found["shape_noise"] is not None:
         found["shape_noise"] = noise = float(found["shape_noise"])
@@ -171,9 +163,6 @@ def _apply_preset(table: Table, preset: Preset) -> dict[str, np.ndarray]:
     ]
     if terms:
         table["m_selection"] = sum(terms)
-    if preset.z_edges and "nz" not in table.meta:
-        message = "Without `nz`, each photo-z is taken as exact. The survey calibrates n(z) by bin."
-        warnings.warn(message, HalolibWarning, stacklevel=4)
     return unselected
 
 
@@ -210,8 +199,8 @@ def _distributions(nz: Any, preset: Preset) -> dict[str, dict[str, list[float]]]
         z, n = floats(table, "z"), floats(table, "n")
         if not (np.all((z >= 0) & (z <= FIELDS["z"].high) & (n >= 0)) and 0 < n.sum() < np.inf):
             raise InputError(
-                f"The n(z) of bin {label} must have z from 0 to {FIELDS['z'].high:g}, and n that is "
-                "never negative or missing, and not all 0."
+                f"The n(z) of bin {label} must have z from 0 to {FIELDS['z'].high:g}, "
+                "and n that is never negative or missing, and not all 0."
             )
         n = n * np.gradient(z) if np.ptp(z) else n
         result[str(label)] = {"z": z.tolist(), "probability": (n / n.sum()).tolist()}

@@ -34,15 +34,16 @@ def write_table(
     cosmology: FLRW | None = None,
     parameters: Mapping[str, Any] | None = None,
     inputs: Iterable[str | os.PathLike[str]] = (),
+    format: str | None = None,
 ) -> Path:
-    """Write ECSV, FITS, Parquet or CSV, as the suffix says, and return the path.
+    """Write ECSV, FITS, Parquet or CSV, by the suffix or astropy's `format`. Returns the path.
 
     The header holds the table's metadata, `cosmology`, `parameters` and halolib's version; CSV has
     no room for them, or for units. An earlier file is replaced only once the new one is complete,
     and never if it is one of the `inputs`.
     """
     path = Path(path).expanduser()
-    if (kind := _FORMATS.get(path.suffix.lower())) is None:
+    if (kind := format or _FORMATS.get(path.suffix.lower())) is None:
         raise InputError(f"{path.name!r} must end in one of {', '.join(_FORMATS)}.")
     if path.exists() and any(Path(other).exists() and path.samefile(other) for other in inputs):
         raise InputError(
@@ -50,6 +51,8 @@ def write_table(
         )
     table = Table(table, copy=False)
     added = {"cosmology": cosmology, "parameters": parameters, "halolib_version": __version__}
+    if cosmology is not None:
+        added |= {"H0": 100 * cosmology.h, "Om0": cosmology.Om0}
     meta = _plain({**table.meta, **{key: item for key, item in added.items() if item is not None}})
     table.meta = {} if kind == "ascii.csv" else meta
     options = _prepare_fits(table) if kind == "fits" else {}
@@ -72,10 +75,13 @@ def write_table(
 
 def _prepare_fits(table: Table) -> dict[str, Any]:
     """FITS has flat, ASCII headers and byte strings, and marks a masked integer by a value."""
-    header = {"VERSION": table.meta["halolib_version"]}
-    for keyword, key in (("COSMO", "cosmology"), ("PARAMS", "parameters")):
-        if key in table.meta:
-            header[keyword] = _card(table.meta[key])
+    keywords = {"halolib_version": "VERSION", "cosmology": "COSMO", "parameters": "PARAMS"}
+    header = {}
+    for key, value in table.meta.items():  # For other programs: halolib reads only META_KEYWORD.
+        if key in (*keywords, "H0", "Om0"):
+            header[keywords.get(key, key.upper())] = (
+                _card(value) if isinstance(value, dict) else value
+            )
     table.meta = {**header, META_KEYWORD: _card(table.meta)}
     methods = {}
     for name in table.colnames:
@@ -98,8 +104,8 @@ def _card(value: Any) -> str:
 def _plain(value: Any) -> Any:
     """`value` as dicts, lists, text and numbers, which any program can read back."""
     if isinstance(value, FLRW):
-        given = {name: item for name, item in value.parameters.items() if item is not None}
-        return _plain({"class": type(value).__name__, **given})
+        numbers = {name: getattr(item, "value", item) for name, item in value.parameters.items()}
+        return _plain({"class": type(value).__name__, **numbers})
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _plain(vars(value))
     if isinstance(value, Mapping):
