@@ -21,7 +21,7 @@ class SourceArrays:
 
     `weight` is the inverse variance of one component; `relative_weights` says that its scale was
     estimated from the shapes. Redshifts are either `z` (with `z_err` or None) or `z_bin`, an index
-    into `nz`, which holds (z, probability) for each bin.
+    into `nz`, which holds (z, probability) for each bin. `kind` is "shear" or "distortion".
     """
 
     ra: Array
@@ -35,6 +35,7 @@ class SourceArrays:
     z_bin: NDArray[np.intp] | None
     nz: list[tuple[Array, Array]] | None
     relative_weights: bool
+    kind: str
 
 
 def catalogue_sums(table: Table) -> dict[str, Array]:
@@ -119,6 +120,7 @@ def calibrated_arrays(table: Table) -> SourceArrays:
         z_bin=z_bin,
         nz=nz,
         relative_weights=relative,
+        kind=meta["kind"],
     )
 
 

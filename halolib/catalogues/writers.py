@@ -34,16 +34,15 @@ def write_table(
     cosmology: FLRW | None = None,
     parameters: Mapping[str, Any] | None = None,
     inputs: Iterable[str | os.PathLike[str]] = (),
-    format: str | None = None,
 ) -> Path:
-    """Write ECSV, FITS, Parquet or CSV, by the suffix or astropy's `format`. Returns the path.
+    """Write ECSV, FITS, Parquet or CSV, as the suffix says, and return the path.
 
     The header holds the table's metadata, `cosmology`, `parameters` and halolib's version; CSV has
     no room for them, or for units. An earlier file is replaced only once the new one is complete,
     and never if it is one of the `inputs`.
     """
     path = Path(path).expanduser()
-    if (kind := format or _FORMATS.get(path.suffix.lower())) is None:
+    if (kind := _FORMATS.get(path.suffix.lower())) is None:
         raise InputError(f"{path.name!r} must end in one of {', '.join(_FORMATS)}.")
     if path.exists() and any(Path(other).exists() and path.samefile(other) for other in inputs):
         raise InputError(
