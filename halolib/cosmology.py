@@ -10,6 +10,7 @@ import astropy.constants as const
 import astropy.units as u
 import numpy as np
 from astropy.cosmology import FLRW, FlatLambdaCDM
+from astropy.table import Table
 from numpy.typing import ArrayLike, NDArray
 
 from halolib.errors import InputError
@@ -24,6 +25,14 @@ C_LIGHT: float = const.c.to_value(u.km / u.s)
 MAX_REDSHIFT = 30.0
 
 _LOG_GRID = np.linspace(0, np.log1p(MAX_REDSHIFT), 16385)
+
+
+def cosmology_of(table: Table, default: FLRW = DEFAULT_COSMOLOGY) -> FLRW:
+    """The cosmology in which a table was measured. A FITS header keeps only H0 and Om0."""
+    meta = {str(key).lower(): value for key, value in table.meta.items()}
+    if isinstance(meta.get("cosmology"), FLRW):
+        return meta["cosmology"]
+    return FlatLambdaCDM(meta["h0"], meta.get("om0", default.Om0)) if "h0" in meta else default
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,11 @@ from halolib.errors import InputError
 SQUARE_DEGREES_IN_SKY = 4 * np.pi * np.degrees(1) ** 2
 
 
+def _runs(values: Array, order: NDArray[np.intp], gap: float) -> list[NDArray[np.intp]]:
+    """Split `order`, which sorts `values`, wherever they jump by more than `gap`."""
+    return np.split(order, np.flatnonzero(np.diff(values[order]) > gap) + 1)
+
+
 @dataclass(frozen=True, init=False)
 class Footprint:
     """Separate fields, each a box (RA from, RA to, Dec from, Dec to) in degrees.
@@ -30,6 +35,25 @@ class Footprint:
                 f"A footprint is a list of (RA from, RA to, Dec from, Dec to), not {boxes}."
             )
         object.__setattr__(self, "boxes", boxes)
+
+    @classmethod
+    def around(cls, ra: Array, dec: Array, margin: float) -> "Footprint":
+        """Boxes that hold the points with `margin` degrees to spare, split at wide gaps."""
+        boxes = []
+        for band in _runs(dec, np.argsort(dec), 2 * margin + 2):
+            south, north = max(dec[band].min() - margin, -90), min(dec[band].max() + margin, 90)
+            pad = margin / np.cos(np.radians(max(-south, north)))
+            order = band[np.argsort(ra[band])]
+            gaps = np.diff(ra[order], append=ra[order[0]] + 360)
+            if gaps.max() <= 2 * pad:
+                boxes.append((0, 360, south, north))
+                continue
+            start = ra[order[(gaps.argmax() + 1) % len(order)]]
+            along = (ra - start) % 360
+            for run in _runs(along, band[np.argsort(along[band])], 2 * pad + 2):
+                limits = (ra[run[0]] - pad) % 360, (ra[run[-1]] + pad) % 360
+                boxes.append((*limits, south, north))
+        return cls(boxes)
 
     def _spans(self) -> Array:
         """For each box: first RA, width in RA, lowest Dec, highest Dec."""

@@ -1,5 +1,13 @@
 """The catalogues that the chapters run on, real or simulated, chosen by one name or a path."""
 
 from halolib.samples.galaxies import Sample, galaxy_sample, mock_sample
+from halolib.samples.lenses import LensSample, lens_sample, mock_lens_sample
 
-__all__ = ["Sample", "galaxy_sample", "mock_sample"]
+__all__ = [
+    "LensSample",
+    "Sample",
+    "galaxy_sample",
+    "lens_sample",
+    "mock_lens_sample",
+    "mock_sample",
+]

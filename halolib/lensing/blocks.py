@@ -1,0 +1,154 @@
+"""The compiled loops that fill b and F, and the block-sparse matrix that holds F.
+
+Sums run over Legendre polynomials of each pair's coordinate t, a short run of pairs at a time, so
+that the inner loops are long, contiguous and stay in the processor's cache. Indices are unsigned
+because numba cannot vectorise a loop that must allow for negative ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import uint64
+
+from halolib.cosmology import Array
+from halolib.lensing.parallel import kernel, over_rows
+
+_RUN = 256
+
+
+@kernel
+def _fill_legendre(rows: Array, t: Array, count: int) -> None:
+    """Given rows[0] = c, set rows[k] = c Pₖ(t) for the first `count` columns."""
+    for i in range(count):
+        rows[1, i] = rows[0, i] * t[i]
+    for k in range(2, len(rows)):
+        rise, fall = (2 * k - 1) / k, (k - 1) / k
+        for i in range(count):
+            rows[k, i] = rise * t[i] * rows[k - 1, i] - fall * rows[k - 2, i]
+
+
+@kernel
+def project(
+    start: Array, source: Array, t: Array, a1: Array, a2: Array, e1: Array, e2: Array, nodes: int
+) -> Array:
+    """Σ (a₁e₁ + a₂e₂) Pₖ(t) over each lens's pairs."""
+    out = np.zeros((len(start) - 1, nodes))
+    rows, run_t = np.empty((nodes, _RUN)), np.empty(_RUN)
+    for lens in range(len(out)):
+        for first in range(start[lens], start[lens + 1], _RUN):
+            count = min(_RUN, start[lens + 1] - first)
+            for i in range(count):
+                p = uint64(first + i)
+                rows[0, i], run_t[i] = a1[p] * e1[source[p]] + a2[p] * e2[source[p]], t[p]
+            _fill_legendre(rows, run_t, count)
+            for k in range(nodes):
+                total = 0.0
+                for i in range(count):
+                    total += rows[k, i]
+                out[lens, k] += total
+    return out
+
+
+@kernel
+def add_blocks(
+    larger: Array,
+    smaller: Array,
+    start: Array,
+    source: Array,
+    t: Array,
+    a1: Array,
+    a2: Array,
+    n_sources: int,
+    blocks: Array,
+    touched: Array,
+) -> None:
+    """Add Σ (a₁a₁′ + a₂a₂′) Pⱼ(t) Pₖ(t′) over the sources that each block's two lenses share."""
+    nodes = blocks.shape[1]
+    left, right = np.empty((nodes, _RUN)), np.ones((nodes, _RUN))
+    left_t, right_t, shared = np.empty(_RUN), np.empty(_RUN), np.empty(_RUN, np.uint32)
+    pair_of = np.full(n_sources, len(source), np.uint32)  # a source's pair with the larger lens
+    for block in range(len(larger)):
+        low, high = start[larger[block]], start[larger[block] + 1]
+        if block == 0 or larger[block] != larger[block - 1]:
+            for p in range(low, high):
+                pair_of[source[p]] = p
+        q, end = uint64(start[smaller[block]]), uint64(start[smaller[block] + 1])
+        while q < end and low < high:
+            count = 0
+            while q < end and count < _RUN:
+                shared[count] = q
+                count += (pair_of[source[q]] >= low) & (pair_of[source[q]] < high)
+                q += uint64(1)
+            if count == 0:
+                break
+            for i in range(count):
+                mine, theirs = pair_of[source[shared[i]]], shared[i]
+                left[0, i] = a1[mine] * a1[theirs] + a2[mine] * a2[theirs]
+                left_t[i], right_t[i] = t[mine], t[theirs]
+            _fill_legendre(left, left_t, count)
+            _fill_legendre(right, right_t, count)
+            for j in range(nodes):
+                for k in range(nodes):
+                    total = 0.0
+                    for i in range(count):
+                        total += left[j, i] * right[k, i]
+                    blocks[block, j, k] += total
+            touched[block] = True
+
+
+@kernel
+def _multiply(
+    first: int, last: int, start: Array, columns: Array, values: Array, v: Array, out: Array
+) -> None:
+    gathered = np.empty(v.shape[1])
+    for lens in range(first, last):
+        low, count = start[lens], start[lens + 1] - start[lens]
+        for case in range(len(v)):
+            for i in range(count):
+                gathered[i] = v[case, columns[low + i]]
+            for k in range(len(values)):
+                total = 0.0
+                for i in range(count):
+                    total += values[k, low + i] * gathered[i]
+                out[case, lens, k] = total
+
+
+@dataclass(frozen=True)
+class BlockMatrix:
+    """A symmetric matrix of K×K blocks, one row of blocks for each lens.
+
+    A lens's K rows are values[:, start[lens]:start[lens + 1]], its own block first, and `columns`
+    says which entry of the flattened [lens, node] each of those columns multiplies. Products are
+    limited by the speed of memory, so values are stored in single precision and summed in double.
+    """
+
+    start: Array
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of(cls, blocks: Array, row: Array, column: Array, n_lenses: int) -> "BlockMatrix":
+        """The matrix that has blocks[i] at (row[i], column[i]), and its transpose opposite."""
+        k, mirror = blocks.shape[1], row != column
+        row, column = np.append(row, column[mirror]), np.append(column, row[mirror])
+        blocks = blocks.astype(np.float32)
+        blocks = np.concatenate([blocks, blocks[mirror].transpose(0, 2, 1)])
+        order = np.lexsort((column, row != column, row))
+        start = k * np.searchsorted(row[order], np.arange(n_lenses + 1))
+        columns = (k * column[order, None] + np.arange(k)).ravel()
+        values = np.ascontiguousarray(blocks[order].transpose(1, 0, 2)).reshape(k, -1)
+        return cls(start.astype(np.uint64), columns.astype(np.uint32), values)
+
+    def diagonal_blocks(self) -> Array:
+        """Each lens's own block, indexed [lens, node, node]. It is zero for one with no sources."""
+        k, first = len(self.values), self.start[:-1].astype(int)
+        blocks = self.values.take(first[:, None] + np.arange(k), axis=1, mode="clip")
+        return blocks.transpose(1, 0, 2) * (np.diff(self.start) > 0)[:, None, None].astype(float)
+
+    def __matmul__(self, v: Array) -> Array:
+        """F v, for v indexed [..., lens, node]."""
+        cases = np.ascontiguousarray(v).reshape(-1, v.shape[-2] * v.shape[-1])
+        out = np.empty((len(cases), *v.shape[-2:]))
+        work = len(cases) * self.values.size // 4
+        over_rows(_multiply, v.shape[-2], work, self.start, self.columns, self.values, cases, out)
+        return out.reshape(v.shape)

@@ -1,0 +1,92 @@
+"""The shear that a set of haloes puts on sources (Han's Eq. 13)."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from astropy.cosmology import FLRW
+from astropy.table import Table
+from numpy.typing import ArrayLike
+
+from halolib.catalogues.columns import floats
+from halolib.catalogues.readers import read_lenses
+from halolib.catalogues.sources import SourceArrays, read_sources, source_arrays
+from halolib.cosmology import Array, cosmology_of
+from halolib.errors import InputError
+from halolib.halos import halo_radius
+from halolib.lensing.cuts import Apertures
+from halolib.lensing.nfw import NFW, add_shear, check_log_masses, reduce_field
+from halolib.lensing.pairs import Pairs, Sky, split
+from halolib.lensing.parallel import ordered_map
+
+
+def masses_for(lenses: Table, log_mass: ArrayLike) -> Array:
+    """One log mass for each lens, from a single value or a column. NaN means no halo."""
+    masses = check_log_masses(log_mass)
+    if masses.shape not in [(), (len(lenses),)]:
+        raise InputError(
+            f"There are {masses.size} masses for {len(lenses)} usable lenses. Rows without a "
+            "position or redshift are dropped, so take the masses from the table that was read."
+        )
+    return np.broadcast_to(masses, len(lenses))
+
+
+@dataclass(frozen=True)
+class Haloes:
+    """NFW haloes at the unit vectors `centres`, with ln of their scale radii in radians."""
+
+    centres: Array
+    log_scale: Array
+    amplitude: Array
+
+    @classmethod
+    def of(cls, apertures: Apertures, scales: tuple[Array, Array], centres: Array) -> "Haloes":
+        """Haloes from `NFW.scales`, at the redshifts of `apertures`."""
+        log_scale = scales[0] - np.log(np.maximum(apertures.distance, 1e-9))
+        return cls(centres, np.nan_to_num(log_scale), np.nan_to_num(scales[1]))
+
+    def add_to(self, field: Array, pairs: Pairs, efficiency: tuple[Array, Array]) -> None:
+        """Add the γ₁, γ₂ and κ of `pairs` to the `field`, which has a row for each source."""
+        angle, cos, sin = pairs.geometry(self.centres)
+        with np.errstate(divide="ignore"):
+            np.log(angle, out=angle)
+        scales = self.log_scale[pairs.lenses], self.amplitude[pairs.lenses]
+        add_shear(pairs.start, pairs.source, angle, cos, sin, *efficiency, *scales, field)
+
+
+def _chunk_field(apertures: Apertures, haloes: Haloes, sources: SourceArrays) -> Array:
+    behind, field = Sky(sources, apertures), np.zeros((len(sources.ra), 3))
+    for pairs in behind.pairs():
+        haloes.add_to(field, pairs, pairs.efficiency())
+    field[behind.index.order] = field.copy()
+    return field
+
+
+def shear_field(
+    lenses: Table,
+    log_mass: ArrayLike,
+    sources: Table | SourceArrays,
+    *,
+    halo: NFW = NFW(),  # noqa: B008
+    cosmology: FLRW | None = None,
+    reduced_shear: bool = True,
+    reach: float = 4.0,
+) -> tuple[Array, Array, Array]:
+    """The shear (g₁, g₂, with x east) and the convergence κ at each source.
+
+    Every halo acts on all the sources behind it and within `reach` times its radius, whatever cuts
+    a fit applies later. Shears add, and so do convergences, before g = γ/(1 − κ) is taken.
+    """
+    lenses = read_lenses(lenses)
+    cosmology = cosmology or cosmology_of(lenses)
+    if not isinstance(sources, SourceArrays):
+        sources = source_arrays(read_sources(sources))
+    log_mass, z = masses_for(lenses, log_mass), floats(lenses, "z")
+    outer = np.nan_to_num(reach * halo_radius(log_mass, z, cosmology, halo.definition))
+    apertures = Apertures.between(lenses, 0.0, outer, cosmology)
+    haloes = Haloes.of(apertures, halo.scales(log_mass, z, cosmology), apertures.vectors)
+    task = functools.partial(_chunk_field, apertures, haloes)
+    field = np.concatenate(list(ordered_map(task, split(sources))))
+    if reduced_shear:
+        reduce_field(field)
+    return field[:, 0], field[:, 1], field[:, 2]

@@ -1,0 +1,264 @@
+"""The source-by-source lensing likelihood of Han et al. (2015), and what can be asked of it."""
+
+import copy
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from astropy.cosmology import FLRW
+from astropy.table import Table
+from numpy.typing import ArrayLike
+
+from halolib.catalogues.readers import read_lenses
+from halolib.cosmology import Array, cosmology_of
+from halolib.errors import HalolibWarning, InputError
+from halolib.lensing.compression import Compressed, Layout, compress
+from halolib.lensing.cuts import Cuts
+from halolib.lensing.field import masses_for
+from halolib.lensing.fitting import Fit, Problem, significance
+from halolib.lensing.marginal import MarginalFit, fit_marginal
+from halolib.lensing.models import Model
+from halolib.lensing.newton import covariance_from
+from halolib.lensing.nfw import MAX_CONVERGENCE, NFW
+from halolib.lensing.pairs import Sources, pair_table, source_chunks
+from halolib.lensing.profiles import LOG_MASS_RANGE, NodeProfiles
+from halolib.lensing.random_catalogues import Calibration, RandomCatalogues
+from halolib.lensing.shapes import warn_if_misoriented
+from halolib.lensing.systematics import Systematics
+from halolib.sampling import Posterior, sample_posterior
+
+
+class LensingLikelihood:
+    """The likelihood of the shapes of `sources`, given a mass for each of the `lenses` (Eq. 20).
+
+    Making one reads every lens–source pair that passes the `cuts`, once. After that, nothing but
+    `calibrate` and `marginalise` takes longer for having more sources.
+
+    The `cosmology` is by default the one in which the lenses were measured, or else halolib's.
+    `reduced_shear=False` is the paper's linear model. `sources` may come from `stream_sources`, and
+    with a Dask `client` the work runs on its cluster. `nodes` overrides the number of radial nodes.
+    """
+
+    def __init__(
+        self,
+        lenses: Table,
+        sources: Sources,
+        cuts: Cuts = Cuts(),  # noqa: B008
+        halo: NFW = NFW(),  # noqa: B008
+        cosmology: FLRW | None = None,
+        reduced_shear: bool = True,
+        *,
+        nodes: int | None = None,
+        client: Any = None,
+    ) -> None:
+        self.lenses = read_lenses(lenses)
+        self.cosmology = cosmology or cosmology_of(self.lenses)
+        self.cuts, self.halo, self.reduced_shear = cuts, halo, reduced_shear
+        self.layout = Layout.of(cuts.apertures(self.lenses, self.cosmology), nodes)
+        self._chunks, self._client = source_chunks(sources), client
+        self.compressed = data = compress(self.layout, self._chunks, client=client)
+        self._profiles = self._profiles_for(data)
+
+        # Haloes that fill their apertures are a fair template for any signal.
+        outer = self.layout.radii[:, -1]
+        v = self._node_values(np.minimum(12.5 + 3 * np.log10(outer / 0.7), 14.5))
+        noise = np.sqrt(np.sum(v * (data.matrix @ v)) * data.noise_ratio)
+        warn_if_misoriented(np.sum(v * data.b) / noise, np.sum(v * data.b_mirrored) / noise)
+
+    @property
+    def n_pairs(self) -> Array:
+        """How many sources each lens has after the cuts."""
+        return self.compressed.n_pairs
+
+    def pairs(self) -> Table:
+        """Every pair that passes the cuts, for a look at them or a plain sum.
+
+        The columns are the rows of the ``lens`` and the ``source``, the physical separation ``r``,
+        ``cos_2phi`` and ``sin_2phi`` of the lens's direction at the source (from east towards
+        north), and the ``efficiency`` 1/Σ_crit.
+        """
+        return pair_table(self._chunks, self.layout.apertures)
+
+    def ts(self, log_masses: ArrayLike) -> float:
+        """2 ln(L/L₀) for one log mass a lens, or one for all. NaN or masked means no halo."""
+        v, data = self._node_values(log_masses), self.compressed
+        return float(np.einsum("lk,lk", v, 2 * data.b - data.matrix @ v))
+
+    def noise_free(self, log_masses: ArrayLike) -> "LensingLikelihood":
+        """The likelihood that these sources would give, on average, if the masses were true.
+
+        Its `ts` is the expected signal-to-noise ratio squared (Eq. 22), and its fits are forecasts.
+        """
+        other, b = copy.copy(self), self.compressed.matrix @ self._node_values(log_masses)
+        other.compressed = replace(self.compressed, b=b)
+        return other
+
+    def fit(
+        self,
+        model: Model,
+        *,
+        where: ArrayLike | None = None,
+        others: ArrayLike = np.nan,
+        free: Iterable[str] = (),
+    ) -> Fit:
+        """Find the `model`'s most likely parameters.
+
+        `where` picks the lenses to fit. Those that it or the model leaves out have the log masses
+        `others`, or no halo. `free` may name "concentration" and "central_mass" (a point mass in
+        Msun), to fit one of each for all lenses as ``log_concentration`` and ``log_central_mass``.
+        """
+        data, free = self.compressed, (free,) if isinstance(free, str) else tuple(free)
+        problem = self._problem(model, data, self._profiles, where, others, free)
+        values, height, hessian = problem.solve(data.b)
+        log_masses, derivatives = problem.relation.predict(values[: len(problem.relation.names)])
+        # The signal of the lenses that are held is not this fit's detection.
+        ts = max(2 * height - self.ts(np.where(derivatives.any(axis=1), np.nan, log_masses)), 0)
+        covariance = covariance_from(hessian / data.noise_ratio, problem.axes)
+        if ts < data.noise_ratio:  # no mass at all is within one sigma
+            covariance = np.diag(np.full(len(values), np.inf))
+        named = dict(zip(problem.names, values.tolist(), strict=True))
+        sigmas = significance(ts / data.noise_ratio, len(values))
+        fit = Fit(model, self.halo.definition, named, covariance, ts, sigmas, log_masses, problem)
+        self._warn_about(fit)
+        return fit
+
+    def sample(self, fit: Fit, seed: int = 0, max_steps: int = 20_000) -> Posterior:
+        """Sample the posterior of a fit's parameters with emcee.
+
+        The priors are uniform, within five dex of the best masses in any direction.
+        """
+        problem, data = self._own(fit), self.compressed
+        best, to_dex = np.array(list(fit.values.values())), np.linalg.inv(problem.axes)
+
+        def log_probability(points: Array) -> Array:
+            inside = np.abs((points - best) @ to_dex.T).max(axis=1) < 5
+            heights = np.array([problem.log_likelihood(data.b, point) for point in points])
+            return np.where(inside, heights / data.noise_ratio, -np.inf)
+
+        spread = (
+            fit.covariance if np.isfinite(fit.covariance).all() else problem.axes @ problem.axes.T
+        )
+        start = np.random.default_rng(seed).multivariate_normal(best, spread / 2, 8 + 4 * len(best))
+        return sample_posterior(log_probability, start, problem.names, seed, max_steps=max_steps)
+
+    def calibrate(
+        self,
+        fit: Fit,
+        systematics: Systematics = Systematics(),  # noqa: B008
+        n: int = 1000,
+        seed: int = 0,
+        *,
+        values: dict[str, float] | None = None,
+        progress: bool = True,
+    ) -> Calibration:
+        """Measure a fit's bias, errors and TS dilution on `n` random catalogues (Han 4.2).
+
+        They are made from the fitted parameters, or from `values` where that gives others.
+        """
+        problem, inputs = self._own(fit), fit.values | (values or {})
+        if len(inputs) > len(fit.values):
+            raise InputError(
+                f"The fit's parameters are {list(fit.values)}, not {list(values or ())}."
+            )
+        if "central_mass" in problem.free:
+            raise InputError("Random catalogues have no central mass: calibrate a fit without it.")
+        start, offsets = (
+            np.array(list(inputs.values()), float),
+            systematics.offset_scale(self.lenses),
+        )
+        noise = self.reduced_shear, self.compressed.noise_ratio
+        maker = RandomCatalogues(problem, start, self._chunks, systematics, offsets, *noise, seed)
+        rows = maker.run(n, self._client, progress)
+        return Calibration(fit, systematics, inputs, rows[:, :-1], rows[:, -1])
+
+    def marginalise(
+        self,
+        model: Model,
+        systematics: Systematics = Systematics(),  # noqa: B008
+        seed: int = 0,
+        *,
+        fit_scatter: bool = False,
+    ) -> MarginalFit:
+        """Fit the median relation with the full likelihood of Eq. 25, which needs no correction.
+
+        The integral over the lenses' masses is exact. Redshift errors and centre offsets enter
+        through the expected shear. With `fit_scatter`, ``mass_scatter`` is a parameter too.
+        """
+        data = self.compressed
+        if systematics.photo_z:
+            data = compress(self.layout, self._chunks, over_errors=True, client=self._client)
+        profiles, offsets = self._profiles_for(data), systematics.offset_scale(self.lenses)
+        if offsets.any():
+            profiles = profiles.offset_averaged(offsets)
+        matrix = replace(data.matrix, values=data.matrix.values / np.float32(data.noise_ratio))
+        problem, b = (
+            self._problem(model, replace(data, matrix=matrix), profiles),
+            data.b / data.noise_ratio,
+        )
+        values, covariance, masses = fit_marginal(
+            problem, b, systematics.mass_scatter, fit_scatter, seed
+        )
+        names = [*problem.names, "mass_scatter"][: len(values)]
+        lenses = Table(
+            np.ma.masked_invalid(masses), names=["log_mass", "log_mass_lo", "log_mass_hi"]
+        )
+        lenses.meta["mass_definition"] = self.halo.definition
+        named = dict(zip(names, values.tolist(), strict=True))
+        result = MarginalFit(model, self.halo.definition, named, covariance, lenses)
+        _warn_if_unconstrained(result.errors)
+        return result
+
+    def _profiles_for(self, data: Compressed) -> NodeProfiles:
+        return NodeProfiles.centred(self.halo, self.layout, data.efficiency * self.reduced_shear)
+
+    def _node_values(self, log_masses: ArrayLike) -> Array:
+        return self._profiles(masses_for(self.lenses, log_masses)[:, None])[:, 0]
+
+    def _problem(
+        self,
+        model: Model,
+        data: Compressed,
+        profiles: NodeProfiles,
+        where: ArrayLike | None = None,
+        others: ArrayLike = np.nan,
+        free: tuple[str, ...] = (),
+    ) -> Problem:
+        chosen = np.ones(len(self.lenses), bool) if where is None else np.ma.filled(where, False)
+        if chosen.dtype != bool or chosen.shape != (len(self.lenses),):
+            raise InputError(
+                f"where needs True or False for each of the {len(self.lenses)} lenses."
+            )
+        relation = model.bind(self.lenses).restricted(chosen, masses_for(self.lenses, others))
+        return Problem.of(relation, free, profiles, data.matrix)
+
+    def _own(self, fit: Fit) -> Problem:
+        if fit.problem.matrix is not self.compressed.matrix:
+            raise InputError("That fit was made with another likelihood: use the one that made it.")
+        return fit.problem
+
+    def _warn_about(self, fit: Fit) -> None:
+        if fit.significance < 2:
+            message = (
+                f"There is no significant signal (TS = {fit.ts:.1f}), so this fit measures no mass. "
+                "For an upper limit, use sample()."
+            )
+            warnings.warn(message, HalolibWarning, stacklevel=3)
+            return
+        _warn_if_unconstrained(fit.errors)
+        apertures, log_mass = self.layout.apertures, np.clip(fit.log_masses, *LOG_MASS_RANGE)
+        inner = apertures.inner * apertures.distance
+        sigma = self.halo.surface_density(inner, log_mass, apertures.z, self.cosmology).value
+        if strong := np.sum(sigma * self.compressed.efficiency > MAX_CONVERGENCE):
+            message = (
+                f"For {strong} of the lenses, the convergence at the inner cut is above "
+                f"{MAX_CONVERGENCE}, where lensing is no longer weak. Raise the inner cut."
+            )
+            warnings.warn(message, HalolibWarning, stacklevel=3)
+
+
+def _warn_if_unconstrained(errors: dict[str, float]) -> None:
+    if free := [name for name, error in errors.items() if np.isinf(error)]:
+        message = f"The data do not constrain {', '.join(free)}: the error is infinite."
+        warnings.warn(message, HalolibWarning, stacklevel=4)

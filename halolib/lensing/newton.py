@@ -1,0 +1,75 @@
+"""Climb a log likelihood by Newton's method, and read errors off its curvature."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from halolib.cosmology import Array
+from halolib.errors import InputError
+
+#: Takes parameters to ln L, its gradient, and H = −∇∇ ln L (Han's Eq. 24).
+Objective = Callable[[Array], tuple[float, Array, Array]]
+
+#: An error of more dex than this, in the masses that a parameter sets, is no measurement.
+_UNCONSTRAINED = 2.0
+
+
+def natural_axes(derivatives: Array, names: Sequence[str], extra: int = 0) -> Array:
+    """Steps in the parameters, as columns, that each move the lenses' masses by about one dex.
+
+    `derivatives` is ∂ log M/∂parameter for the lenses that have sources. The last `extra`
+    parameters are not the relation's, and get steps of a half.
+    """
+    counts = np.count_nonzero(derivatives, axis=0)
+    metric = derivatives.T @ derivatives / np.sqrt(np.outer(*[np.maximum(counts, 1)] * 2))
+    metric[counts == 0, counts == 0] = 1  # no lens feels it, so the fit will call it unconstrained
+    size = np.sqrt(np.diag(metric))
+    eigenvalues, vectors = np.linalg.eigh(metric / np.outer(size, size))
+    if eigenvalues[0] < 1e-10:
+        tied = [name for name, x in zip(names, vectors[:, 0], strict=False) if abs(x) > 1e-6]
+        raise InputError(
+            f"The parameters {tied} cannot be told apart: over the lenses that have sources, a "
+            "proxy is constant or is a power of the others. Leave one out, or fix its slope."
+        )
+    axes = np.eye(len(metric) + extra) / 2
+    axes[: len(metric), : len(metric)] = vectors / np.sqrt(eigenvalues) / size[:, None]
+    return axes
+
+
+def maximise(
+    objective: Objective, start: Array, axes: Array, tolerance: float = 1e-6
+) -> tuple[Array, float, Array]:
+    """The best parameters, with ln L and H there. It stops within `tolerance` of the top in ln L.
+
+    Far from a peak ln L is flat or convex, so each step uses the size of the curvature, goes at
+    most one of the `axes` in any direction, and is halved until it climbs.
+    """
+    values = np.asarray(start, float)
+    height, gradient, hessian = objective(values)
+    for _ in range(100):
+        curvature, directions = np.linalg.eigh(axes.T @ hessian @ axes)
+        slope = gradient @ axes @ directions
+        step = np.clip(slope / np.maximum(np.abs(curvature), 1e-9), -1, 1)
+        for _ in range(8):
+            if slope @ step < 2 * tolerance:
+                return values, height, hessian
+            trial = objective(values + axes @ directions @ step)
+            if trial[0] > height:
+                break
+            step /= 3
+        else:
+            break
+        values = values + axes @ directions @ step
+        height, gradient, hessian = trial
+    return values, height, hessian
+
+
+def covariance_from(hessian: Array, axes: Array) -> Array:
+    """H⁻¹. A parameter that the data leave free gets an infinite variance, and no correlations."""
+    curvature, directions = np.linalg.eigh(axes.T @ hessian @ axes)
+    scaled = axes @ directions / np.sqrt(np.maximum(curvature, 1e-3))
+    covariance = scaled @ scaled.T
+    free = np.diag(covariance) > _UNCONSTRAINED**2 * np.sum(axes**2, axis=1)
+    covariance[free], covariance[:, free] = 0, 0
+    covariance[free, free] = np.inf
+    return covariance

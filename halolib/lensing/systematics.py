@@ -1,0 +1,65 @@
+"""How the truth differs from the catalogues: the priors of Han's section 3.5."""
+
+from dataclasses import dataclass
+
+import astropy.units as u
+import numpy as np
+from astropy.table import Table
+
+from halolib.catalogues import sky
+from halolib.catalogues.columns import floats
+from halolib.catalogues.sources import SourceArrays
+from halolib.cosmology import Array
+from halolib.errors import InputError
+from halolib.lensing.cuts import Apertures
+
+
+@dataclass(frozen=True)
+class Systematics:
+    """Three errors that the plain likelihood ignores. The defaults are the paper's.
+
+    - `photo_z`: a source's true redshift is Gaussian about its ``z``, with width ``z_err``
+      (Eq. 26). Sources without ``z_err``, and those with an n(z), need nothing.
+    - `centre_offset`: a halo's true centre is Gaussian about the lens's position, with this width
+      on each axis (Eq. 27), in units of the lens's ``r50``, or as a physical length.
+    - `mass_scatter`: the true log mass is Gaussian about the relation, this many dex wide (Eq. 28).
+    """
+
+    photo_z: bool = True
+    centre_offset: float | u.Quantity = 0.2
+    mass_scatter: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not (0 <= u.Quantity(self.centre_offset).value < np.inf and 0 <= self.mass_scatter <= 2):
+            raise InputError("centre_offset cannot be negative, and mass_scatter is 0 to 2 dex.")
+
+    def offset_scale(self, lenses: Table) -> Array:
+        """The width of each lens's centre offset, in physical Mpc."""
+        if isinstance(self.centre_offset, u.Quantity) or self.centre_offset == 0:
+            return np.full(len(lenses), u.Quantity(self.centre_offset, u.Mpc).value)
+        if "r50" not in lenses.colnames or np.isnan(r50 := floats(lenses, "r50")).all():
+            raise InputError(
+                "centre_offset is in units of r50, which the lenses lack. Give it as a length, "
+                "such as 20 * u.kpc, or as 0."
+            )
+        r50 = np.where(np.isnan(r50), np.nanmedian(r50), r50)
+        return self.centre_offset * r50 / (1 + floats(lenses, "z"))
+
+    def true_haloes(
+        self, apertures: Apertures, log_mass: Array, offset_scale: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        """A draw of the haloes' true RA, Dec and log mass."""
+        east, north, scatter = rng.standard_normal((3, len(log_mass)))
+        angle = offset_scale / np.maximum(apertures.distance, 1e-9)
+        ra, dec = sky.offset(apertures.ra, apertures.dec, angle * east, angle * north)
+        return ra, dec, log_mass + self.mass_scatter * scatter
+
+    def true_redshifts(self, sources: SourceArrays, rng: np.random.Generator) -> Array | None:
+        """A draw of the sources' true redshifts, or None if the catalogue's stand."""
+        if not self.photo_z or sources.z is None or sources.z_err is None:
+            return None
+        return sources.z + sources.z_err * rng.standard_normal(len(sources.z), np.float32)
+
+
+#: The catalogues are exactly right.
+NO_SYSTEMATICS = Systematics(photo_z=False, centre_offset=0, mass_scatter=0)

@@ -1,0 +1,161 @@
+"""Lenses with the sources behind them, and the cuts and halo that suit the pair."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import astropy.units as u
+import numpy as np
+from astropy.cosmology import FLRW
+from astropy.table import Table
+
+from halolib.catalogues import cosmos
+from halolib.catalogues.columns import floats
+from halolib.catalogues.footprint import Footprint
+from halolib.catalogues.readers import read_lenses
+from halolib.catalogues.sources import read_sources
+from halolib.groups.han import han_relations
+from halolib.groups.masses import estimate_masses
+from halolib.halos import convert_mass
+from halolib.lensing.cuts import Cuts
+from halolib.lensing.likelihood import LensingLikelihood
+from halolib.lensing.models import PowerLaw
+from halolib.lensing.nfw import NFW
+from halolib.lensing.simulate import simulate_sources
+from halolib.lensing.systematics import NO_SYSTEMATICS, Systematics
+from halolib.mocks import SELECTIONS, light_cone
+from halolib.paths import cached
+from halolib.samples.galaxies import Sample, galaxy_sample, mock_sample
+
+
+@dataclass(frozen=True)
+class LensSample:
+    """All that a lensing chapter starts from.
+
+    `provenance` says whether the lenses, and then the shapes, are "observed" or "simulated".
+    `model` is a power law in the sample's best proxy. `truth` holds its parameters where the shapes
+    were simulated from it. `galaxies` is the catalogue that the lenses were measured from.
+    """
+
+    label: str
+    provenance: tuple[str, str]
+    lenses: Table
+    sources: Table
+    footprint: Footprint
+    cosmology: FLRW
+    cuts: Cuts
+    model: PowerLaw
+    halo: NFW = NFW()  # noqa: RUF009
+    truth: dict[str, float] | None = None
+    galaxies: Sample | None = None
+
+    def likelihood(self, **changes: Any) -> LensingLikelihood:
+        """The sample's likelihood, with any of `LensingLikelihood`'s arguments changed."""
+        names = "lenses", "sources", "cuts", "halo", "cosmology"
+        return LensingLikelihood(**{name: getattr(self, name) for name in names} | changes)
+
+
+def lens_sample(
+    catalogue: str | Path = "auto",
+    *,
+    columns: dict[str, str] | None = None,
+    shapes: str | Path = "",
+    shape_options: dict[str, Any] | None = None,
+    systematics: Systematics = NO_SYSTEMATICS,
+    centre: str = "galaxy",
+    seed: int = 0,
+    **simulation: Any,
+) -> LensSample:
+    """Lenses and sources for a catalogue's name or path.
+
+    - "gama", "mock" or "auto": groups of three or more members above r = 19.4 in G09, G12 and G15,
+      which is near Han's sample.
+    - "cosmos": real shapes behind X-ray groups, about the `centre` "galaxy" or "xray".
+    - Anything else that `galaxy_sample` takes. Without luminosities, the calibrated virial mass is
+      the proxy and sets the outer cut.
+
+    `shapes` is a file for `read_sources`, with its `shape_options`. Without one, shapes are
+    simulated with the `systematics` and `seed`, from Han's published luminosity relation or from
+    the virial masses. `simulation` goes to `simulate_sources`.
+    """
+    name = str(catalogue).lower()
+    if name == "cosmos" and not shapes:
+        return _cosmos(centre)
+    galaxies = galaxy_sample(catalogue, columns=columns)
+    if name in ("auto", "gama", "mock"):
+        galaxies = _gama_one(galaxies)
+    lenses, cosmology = read_lenses(galaxies.groups()), galaxies.cosmology
+    if galaxies.survey and not np.isnan(floats(lenses, "luminosity")).all():
+        relation, footprint = han_relations(cosmology)["luminosity"], galaxies.survey.footprint
+        model, cuts = PowerLaw(**relation.pivots), Cuts(footprint=footprint)
+        truth = {name: value + relation.bias[name] for name, value in relation.values.items()}
+    else:
+        virial = floats(estimate_masses(lenses), "log_m200c_calibrated")
+        lenses["log_mass_guess"] = convert_mass(virial, lenses["z"], cosmology, "200c", "200m")
+        footprint = Footprint.around(floats(lenses, "ra"), floats(lenses, "dec"), 0.5)
+        model, cuts = PowerLaw(log_mass_guess=13.5), Cuts()
+        truth = {"log_mass": 13.5, "log_mass_guess": 1.0}
+
+    if shapes:
+        sources, label = read_sources(shapes, **shape_options or {}), Path(shapes).name
+    else:
+        log_mass = model.bind(lenses).predict(np.array(list(truth.values())))[0]
+        sources = simulate_sources(
+            lenses, log_mass, footprint, systematics, seed=seed, **simulation
+        )
+        label = "simulated shapes"
+    return LensSample(
+        f"{galaxies.label} with {label}",
+        (galaxies.provenance, sources.meta.get("provenance", "observed")),
+        *(lenses, sources, footprint, cosmology, cuts, model),
+        truth=None if shapes else truth,
+        galaxies=galaxies,
+    )
+
+
+def mock_lens_sample(model: str = "alder", seed: int = 0, **simulation: Any) -> LensSample:
+    """A mock's friends-of-friends groups under GAMA I's selection, with shapes lensed by the truth.
+
+    Every halo in the cone lenses the shapes from its own centre and with its own mass, whether or
+    not a group was found in it, and the sources have redshift errors. The lenses carry
+    ``log_m200m_true``, the halo of their central galaxy. `simulation` goes to `simulate_sources`.
+    """
+    galaxies = mock_sample(model, "gama1", seed, found=True)
+    footprint, cosmology = SELECTIONS["gama1"].footprint, galaxies.cosmology
+    return LensSample(
+        f"{galaxies.label} with simulated shapes",
+        ("simulated", "simulated"),
+        *(read_lenses(galaxies.groups()), _mock_sources(model, seed, **simulation)),
+        *(footprint, cosmology, Cuts(footprint=footprint)),
+        PowerLaw(**han_relations(cosmology)["luminosity"].pivots),
+        galaxies=galaxies,
+    )
+
+
+@cached
+def _mock_sources(model: str, seed: int, **simulation: Any) -> Table:
+    cone, errors = light_cone(model, "gama1", seed), replace(NO_SYSTEMATICS, photo_z=True)
+    haloes = cone.haloes["ra", "dec", "z"], cone.haloes["log_m200m"]
+    options = {"seed": seed, "cosmology": cone.cosmology} | simulation
+    return simulate_sources(*haloes, cone.survey.footprint, errors, **options)
+
+
+def _gama_one(sample: Sample) -> Sample:
+    """The galaxies that the first, shallower phase of GAMA would have seen."""
+    survey, galaxies = SELECTIONS["gama1"], sample.galaxies
+    inside = survey.footprint.contains(floats(galaxies, "ra"), floats(galaxies, "dec"))
+    galaxies = galaxies[inside & (floats(galaxies, "mag") < survey.mag_limit)]
+    return replace(sample, galaxies=galaxies, survey=survey)
+
+
+def _cosmos(centre: str) -> LensSample:
+    """The model is that of George et al. (2012), so that the masses can be compared."""
+    lenses = cosmos.cosmos_lenses(centre)
+    return LensSample(
+        "COSMOS X-ray groups with Hubble shapes",
+        ("observed", "observed"),
+        *(lenses, cosmos.cosmos_sources(), cosmos.COSMOS_FOOTPRINT, cosmos.COSMOS_COSMOLOGY),
+        Cuts.annulus(0.02 * u.Mpc, 1 * u.Mpc, min_members=0),
+        PowerLaw(log_lx_scaled=42.6),
+        NFW("200c", concentration=4),
+    )
