@@ -29,6 +29,7 @@ sphinx:
       - halolib.publishing.site
     html_static_path: [book/_static]
     html_css_files: [book.css, outputs.css]
+    html_context: {default_mode: auto}
     html_show_copyright: false
     html_theme_options:
       logo: {text: Weighing Dark Matter Haloes, alt_text: ""}

@@ -46,7 +46,8 @@ def _resolve_catalogue(pages: list[Page], data: Path | None) -> tuple[list[Page]
         os.environ["HALOLIB_DATA"] = str(data.resolve())
     asked = [page.values.get("catalogue") for page in pages]
     if "auto" not in asked and "gama" not in asked:
-        return pages, "**This copy does not use GAMA:** its groups are set by `catalogue` below."
+        other = "a simulated" if "mock" in asked else "another"
+        return pages, f"**In this copy {other} catalogue takes the place of GAMA.**"
     from halolib.catalogues.download import DownloadError, fetch, registry
 
     try:

@@ -86,7 +86,7 @@ def api_pages(folder: Path) -> Api:
             names = [module]
             entries = "".join(_entry(node, module, names) for node in _public(tree.body))
             html = f'<div id="{module}">{introduction}</div>{entries}'
-            texts[page].append(f"## `{module.removeprefix('halolib.')}`\n\n{_raw(html)}")
+            texts[page].append(f"## {module.removeprefix('halolib.')}\n\n{_raw(html)}")
         addresses |= {name: f"{page}.html#{name}" for name in names}
         summaries[module] = ast.get_docstring(tree)
         summaries |= {f"{module}.{n.name}": ast.get_docstring(n) for n in _public(tree.body)}
