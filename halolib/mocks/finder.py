@@ -37,7 +37,8 @@ def find_groups(
 
     `galaxies` and `columns` are as for `read_galaxies`: give every galaxy of the survey, not just
     the members of groups. `survey` is a `Survey`, "gama", or the area in square degrees. Galaxies
-    at z ≤ 0 stay alone.
+    at z ≤ 0 stay alone. Where the sampling varies over the sky, give each galaxy's in a column
+    `completeness`, on any scale: n is then proportional to it.
     """
     from nessie import FlatCosmology, RedshiftCatalog
 
@@ -55,7 +56,12 @@ def find_groups(
     # nessie's linking lengths are b0 mean separations only in units where h = 1.
     universe = FlatCosmology(1.0, cosmology.Om0)
     distance = universe.comoving_distance(z[rows])
-    density = _mean_density(distance, area / SQUARE_DEGREES_IN_SKY)
+    sampling = np.ones(len(rows))
+    if "completeness" in galaxies.colnames:
+        sampling = floats(galaxies, "completeness")[rows]
+        if not np.all(sampling > 0):
+            raise InputError("Column 'completeness' must be positive in every row, or be removed.")
+    density = sampling * _mean_density(distance, 1 / sampling, area / SQUARE_DEGREES_IN_SKY)
     reach = np.degrees(np.arcsin(np.minimum(b0 / np.cbrt(density) / distance, 1)))
 
     # nessie tries every pair at a similar distance, so it is given one stripe of Dec at a time.
@@ -82,14 +88,12 @@ def find_groups(
     return galaxies
 
 
-def _mean_density(distance: Array, sky_fraction: float) -> Array:
+def _mean_density(distance: Array, weights: Array, sky_fraction: float) -> Array:
     """The smoothed number of galaxies over the smoothed volume, at each galaxy's distance.
 
     Both stop where the catalogue does, so a cut in redshift does not thin the density beside it.
     """
     edges = np.arange(distance.min(), distance.max() + 2, 1.0)
-    number, volume = (
-        gaussian_filter1d(values, _SMOOTHING, mode="constant")
-        for values in (np.histogram(distance, edges)[0] * 1.0, 4 / 3 * np.pi * np.diff(edges**3))
-    )
+    shells = np.histogram(distance, edges, weights=weights)[0], 4 / 3 * np.pi * np.diff(edges**3)
+    number, volume = gaussian_filter1d(shells, _SMOOTHING, mode="constant")
     return np.interp(distance, edges[:-1] + 0.5, number / (volume * sky_fraction))

@@ -13,16 +13,22 @@ from halolib.catalogues.download import DownloadError
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.gama import gama_galaxies
 from halolib.catalogues.readers import read_galaxies
+from halolib.catalogues.resolve import RESOLVE_FOOTPRINT, resolve_galaxies
+from halolib.catalogues.sage import SAGE_COSMOLOGY, sage_galaxies
+from halolib.catalogues.sgp import SGP_FOOTPRINT, sgp_galaxies
 from halolib.cosmology import DEFAULT_COSMOLOGY
 from halolib.errors import HalolibWarning, InputError
 from halolib.groups.columns import log10, masked
 from halolib.groups.properties import measure_groups
-from halolib.groups.survey import GAMA, Survey
+from halolib.groups.survey import GAMA, Survey, as_survey
 from halolib.halos import convert_mass
 from halolib.mocks import MODELS, Model, find_groups, light_cone
 from halolib.paths import cached
 
 TRUTH = {"200c": "log_m200c_true", "200m": "log_m200m_true"}
+_LINEAR = {"m200c_true": TRUTH["200c"], "m200m_true": TRUTH["200m"], "mstar": "log_stellar_mass"}
+#: The part of the SGP field that GAMA observed more deeply.
+G23 = Footprint([(340, 351, -35, -30)])
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Sample:
     """A catalogue of galaxies with a `group_id`.
 
     `provenance` is "observed" or "simulated". `survey` is None where there is no single flux
-    limit. `haloes` is a mock's `LightCone.haloes`, and None for any other catalogue.
+    limit, and `footprint` where the fields are unknown. `haloes` is a mock's `LightCone.haloes`.
     """
 
     label: str
@@ -39,6 +45,11 @@ class Sample:
     survey: Survey | None
     cosmology: FLRW
     haloes: Table | None = None
+    footprint: Footprint | None = None
+
+    def __post_init__(self) -> None:
+        if self.survey is not None:
+            object.__setattr__(self, "footprint", self.survey.footprint)
 
     def groups(self, min_members: int = 3) -> Table:
         """`measure_groups`, with the id and true masses of the central's halo if they are known."""
@@ -89,10 +100,11 @@ def galaxy_sample(
     - "sage", "sgp", "resolve": the public simulation and surveys.
     - A path, with `columns` as for `read_galaxies`. In a light cone, `halo_id` can stand for
       `group_id`, and one true mass is enough: `log_m200c_true` or `log_m200m_true`. Linear masses
-      in Msun can be mapped to `m200c_true`, `m200m_true` and `stellar_mass`.
+      in Msun can be mapped to `m200c_true`, `m200m_true` and `mstar`.
 
-    `seed` is for the mocks. `selection` replaces a mock's, or is the `Survey` of a file.
-    `cosmology` is for observations and files; the other simulations have their own.
+    `seed` is for the mocks. `selection` replaces a mock's, or is the `Survey` of a file, in
+    which groups are then found if it has none.
+    `cosmology` is for GAMA and for files; the others' stellar masses come with their own.
     """
     name = catalogue.lower() if isinstance(catalogue, str) else None
     if name in ("auto", "gama"):
@@ -106,13 +118,21 @@ def galaxy_sample(
         return mock_sample(next(iter(MODELS)), selection or "gama2", seed, found=True)
     if name in MODELS:
         return mock_sample(str(name), selection or "gama-like", seed)
+    if name in _PUBLIC:
+        return _PUBLIC[name]()
     if not Path(catalogue).expanduser().is_file():
         raise InputError(
             f"{str(catalogue)!r} is neither a file nor a catalogue's name. The names are "
-            f"{', '.join(['auto', 'gama', 'mock', *MODELS])}."
+            f"{', '.join(['auto', 'gama', 'mock', *MODELS, *_PUBLIC])}."
         )
-    survey = selection if isinstance(selection, Survey) else None
-    return _from_file(Path(catalogue).expanduser(), dict(columns or {}), survey, cosmology)
+    survey = as_survey(selection) if selection else None
+    columns = dict(columns or {})
+    if "halo_id" in columns:
+        columns.setdefault("group_id", columns["halo_id"])
+    galaxies = read_galaxies(Path(catalogue).expanduser(), columns, need_groups=False)
+    for linear in _LINEAR.keys() & columns.keys():
+        galaxies[_LINEAR[linear]] = masked(log10(floats(galaxies, linear)))
+    return _completed(Sample(Path(catalogue).name, "observed", galaxies, survey, cosmology))
 
 
 @cached
@@ -120,21 +140,35 @@ def _gama() -> Table:
     return gama_galaxies()
 
 
-def _from_file(
-    path: Path, columns: dict[str, str], survey: Survey | None, cosmology: FLRW
-) -> Sample:
-    galaxies = read_galaxies(path, columns, need_groups=False)
-    return _with_truth(Sample(path.name, "observed", galaxies, survey, cosmology))
+def _sage() -> Sample:
+    return _completed(Sample("SAGE", "simulated", sage_galaxies(), None, SAGE_COSMOLOGY))
 
 
-def _with_truth(sample: Sample) -> Sample:
-    """Complete a simulation's columns: its groups, and true masses in both definitions."""
+def _sgp() -> Sample:
+    """The finder is told how much more densely G23 is sampled, or it would link too much there."""
+    galaxies = sgp_galaxies()
+    deep = G23.contains(galaxies["ra"], galaxies["dec"])
+    ratio = deep.sum() / G23.area * (SGP_FOOTPRINT.area - G23.area) / (~deep).sum()
+    galaxies["completeness"] = np.where(deep, 1, 1 / ratio)
+    galaxies = find_groups(galaxies, SGP_FOOTPRINT.area)
+    return Sample("SGP", "observed", galaxies, None, DEFAULT_COSMOLOGY, footprint=SGP_FOOTPRINT)
+
+
+def _resolve() -> Sample:
+    galaxies, fields = resolve_galaxies(), RESOLVE_FOOTPRINT
+    return Sample("RESOLVE", "observed", galaxies, None, DEFAULT_COSMOLOGY, footprint=fields)
+
+
+_PUBLIC = {"sage": _sage, "sgp": _sgp, "resolve": _resolve}
+
+
+def _completed(sample: Sample) -> Sample:
+    """Fill in a light cone's columns: its groups, and its true masses in both definitions."""
     galaxies = sample.galaxies
     if "group_id" not in galaxies.colnames and "halo_id" in galaxies.colnames:
         galaxies["group_id"] = galaxies["halo_id"]
-    for linear in ("m200c_true", "m200m_true", "stellar_mass"):
-        if linear in galaxies.colnames and f"log_{linear}" not in galaxies.colnames:
-            galaxies[f"log_{linear}"] = masked(log10(floats(galaxies, linear)))
+    if "group_id" not in galaxies.colnames and sample.survey is not None:
+        galaxies = find_groups(galaxies, sample.survey, cosmology=sample.cosmology)
     galaxies = read_galaxies(galaxies)
     known = [definition for definition, name in TRUTH.items() if name in galaxies.colnames]
     if not known:
