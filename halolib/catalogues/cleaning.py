@@ -33,7 +33,7 @@ def load_columns(
     expected = [*sum(names.values(), ()), *filter(None, columns.values())]
     table = load_table(source, expected, labels=[columns.get("group_id") or "group_id"])
     for ours in columns.keys() - names.keys():
-        if near := difflib.get_close_matches(ours.lower(), names, 1, 0.85):
+        if near := difflib.get_close_matches(ours.lower(), names, 1, 0.9):
             raise InputError(f"`columns` maps {ours!r}. Did you mean {near[0]!r}?")
     chosen = {}
     for ours, theirs in columns.items():
@@ -49,7 +49,8 @@ def load_columns(
         found = None if ours in columns else find_column(table, names[ours])
         if found and found not in chosen.values():
             chosen[ours] = found
-    result = Table(meta=dict(table.meta))
+    result = Table()
+    result.meta = dict(table.meta)
     unused = {simplified(name) for ours in columns.keys() - chosen for name in names.get(ours, ())}
     for name in table.colnames:
         targets = [ours for ours, theirs in chosen.items() if theirs == name]
@@ -115,10 +116,15 @@ def clean(table: Table, name: str, field: Field | None = None) -> None:
                 f"Column {name!r} has {stray.size:,} impossible values, from {stray.min():g} to "
                 f"{stray.max():g}. {field.hint}"
             )
-        high = values.max(initial=0, where=~missing & ~np.isin(values, SENTINELS))
-    if 0 < high < field.reach:
-        raise InputError(f"Column {name!r} is never more than {high:g}. {field.hint}")
-    if name == "ra" and not 0 <= low <= high < 360:
+        high = values.max(initial=0, where=~missing)
+    if field.suspects and high >= min(field.suspects):
+        missing = _apart(values, field.suspects, 3) | (False if missing is None else missing)
+    if (
+        field.reach
+        and 0 < np.nanmax(values, initial=0, where=~np.isin(values, SENTINELS)) < field.reach
+    ):
+        raise InputError(f"Column {name!r} never reaches {field.reach:g}. {field.hint}")
+    if name == "ra" and not 0 <= low <= high < 360:  # Twice, as −1e-20 first becomes 360.
         values = np.where(missing if missing is not None else False, 0, values) % 360 % 360
     if missing is not None or not (name == "n_members" and table[name].dtype.kind in "iu"):
         store(table, name, values, missing)
@@ -133,18 +139,27 @@ def clean_proxy(table: Table, name: str) -> None:
     if not isinstance(column, Column) or column.ndim != 1 or column.dtype.kind not in "fiu":
         return
     values = np.ma.filled(np.ma.asarray(column.data).astype(float), np.nan)
-    missing = ~np.isfinite(values)
-    suspect = np.isin(values, SENTINELS[:-1])
-    others = values[~suspect & ~missing]
-    for sentinel in np.unique(values[suspect]):
-        factor = 2 if sentinel < 0 else 1000
-        alike = np.any((others / sentinel > 1 / factor) & (others / sentinel < factor))
-        if name.startswith("log_") or not (alike or (sentinel > 0 and not others.any())):
-            missing |= values == sentinel
-    if name.startswith("log_") and np.sum(np.abs(others) > 1000) > len(others) / 2:
-        raise InputError(f"Column {name!r} reaches {others.max():g}, so it is not a logarithm.")
+    missing = ~np.isfinite(values) | _apart(values, (99, 999, 9999), 1000)
+    missing |= _apart(values, (-99, -999, -9999), 2)
+    if name.startswith("log_"):
+        missing |= np.isin(values, SENTINELS[:-1])
+        if np.sum(values[~missing] > 1000) > np.sum(~missing) / 2:
+            raise InputError(f"Column {name!r} reaches {np.nanmax(values):g}: is it a logarithm?")
     if np.any(missing & ~np.ma.getmaskarray(column)):
         table[name] = MaskedColumn(column, mask=missing)
+
+
+def _apart(values: Array, sentinels: tuple[float, ...], factor: float) -> NDArray[np.bool_]:
+    """Where `values` is one of `sentinels`, and no ordinary value is within `factor` of it."""
+    found = np.isin(values, sentinels)
+    if not found.any():
+        return found
+    others = values[~found & np.isfinite(values)]
+    for sentinel in np.unique(values[found]):
+        ratio = others / sentinel
+        if np.any((ratio > 1 / factor) & (ratio < factor)) or (sentinel > 0 and not others.any()):
+            found &= values != sentinel
+    return found
 
 
 def row_hashes(table: Table, names: Iterable[str]) -> NDArray[np.uint64]:

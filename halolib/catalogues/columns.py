@@ -19,6 +19,7 @@ class Field:
     """A column that halolib knows. A value outside `low` to `high` counts as missing.
 
     A column with many such values, or with none as large as `reach`, is refused with the `hint`.
+    The `suspects` are possible values, which count as missing if no other value is near them.
     """
 
     low: float = -1e300
@@ -27,6 +28,7 @@ class Field:
     aliases: tuple[str, ...] = ()
     hint: str = ""
     reach: float = 0.0
+    suspects: tuple[float, ...] = ()
 
 
 _POSITIVE = 1e-30
@@ -49,8 +51,12 @@ FIELDS = {
     ),
     "mag": Field(_POSITIVE, 40, u.mag, ("Rpetro",), "It must be an apparent magnitude."),
     "log_stellar_mass": Field(3, 14, None, ("logmstar",), _LOG_MASS),
-    "sfr": Field(0, 1e5, u.Msun / u.yr, (), "It must be in Msun/yr, not a logarithm."),
-    "velocity_error": Field(0, 3e5, KM_S, ("SigErr",), "It must be in km/s: multiply by c.", 0.1),
+    "sfr": Field(
+        0, 1e5, u.Msun / u.yr, (), "It must be in Msun/yr, not a logarithm.", 0, (999, 9999)
+    ),
+    "velocity_error": Field(
+        0, 3e5, KM_S, ("SigErr",), "It must be in km/s: multiply by c.", 0.1, (999, 9999)
+    ),
     "n_members": Field(0, 1e8, None, ("Nfof",), "It must be a count."),
     "r50": Field(0, 50, u.Mpc, (), "It must be in Mpc: is it in kpc or arcseconds?"),
     "log_mass_guess": Field(5, 19, hint=_LOG_MASS),
@@ -59,7 +65,7 @@ FIELDS = {
     "e2": Field(-4, 4, hint="It must be a component of an ellipticity."),
     "sigma_e": Field(0, 20, hint="It must be the error of one component of the ellipticity."),
     "e_rms": Field(0, 0.99, hint="It must be the intrinsic scatter of one component."),
-    "weight": Field(0, hint="Weights cannot be negative."),
+    "weight": Field(0, hint="Weights cannot be negative.", suspects=(99, 999, 9999)),
     "z_err": Field(0, 15, hint="It must be the error of a redshift."),
     "z_bin": Field(-1, 1e6, hint="It must be the number of a redshift bin."),
     "m": Field(-1, 1, hint=_CALIBRATION),
@@ -69,7 +75,14 @@ FIELDS = {
 }
 
 _PROJECT_UNITS = (u.deg, u.Mpc, u.Mpc**3, u.Msun, KM_S)
-_SPELLINGS = {"degrees": "deg", "radians": "rad", "hours": "h", "km/sec": "km/s", "kms": "km/s"}
+_SPELLINGS = {
+    "j2000": "deg",
+    "degrees": "deg",
+    "radians": "rad",
+    "hours": "h",
+    "km/sec": "km/s",
+    "kms": "km/s",
+}
 
 
 def floats(table: Table, name: str, *, copy: bool = True) -> Array:

@@ -28,7 +28,11 @@ _GALAXY_VALUES = ("ra", "dec", "z", "cz", "mag", "log_stellar_mass", "sfr", "vel
 _LENS_VALUES = ("ra", "dec", "z", "cz", "n_members", "r50", "log_mass_guess")
 _UNGROUPED = (-1, -99, -999, -9999)
 #: Values that are possible in a column, and how near another member must be to vouch for one.
-_AMBIGUOUS = {"ra": ((99, -99), 10), "cz": ((0, *SENTINELS), 3000), "z": ((0, 9.99, 9.999), 0.01)}
+_AMBIGUOUS = {
+    "ra": ((0, 99, -99), 10),
+    "cz": ((0, *SENTINELS), 3000),
+    "z": ((0, 9.99, 9.999), 0.01),
+}
 
 
 def read_galaxies(
@@ -73,6 +77,8 @@ def read_lenses(source: Any, columns: ColumnMap | None = None) -> Table:
     table, chosen = load_columns(source, _LENS_VALUES, columns)
     redshift = _choose_redshift(table, columns)
     require(table, ("ra", "dec", redshift), "lenses")
+    if redshift == "cz":
+        clean(table, "cz", replace(FIELDS["cz"], suspects=(99,)))
     _clean_all(table, _LENS_VALUES, redshift)
     clean(table, "z", replace(FIELDS["z"], low=1e-6))
     for name in table.colnames:
@@ -151,7 +157,9 @@ def _mask_isolated(table: Table, name: str) -> None:
     sound = ~suspect & np.isfinite(values)
     missing = np.isnan(values)
     for value in np.unique(values[suspect]):
-        gap = (values - value + 180) % 360 - 180 if name == "ra" else values - value
+        gap = values - value
+        if name == "ra":
+            gap = ((gap + 180) % 360 - 180) * np.cos(np.radians(floats(table, "dec")))
         isolated = (np.bincount(group, sound) > 0) & (
             np.bincount(group, sound & (np.abs(gap) < tolerance)) == 0
         )

@@ -77,7 +77,7 @@ def read_part(
     preset = survey_preset(survey) if survey else Preset()
     expected = [*_NEEDED, *preset.columns.values(), *filter(None, (columns or {}).values())]
     table = load_table(source, expected)
-    if survey and table.meta.get("survey") == survey:
+    if survey and "report" in table.meta and table.meta.get("survey") == survey:  # Read before.
         preset = replace(preset, columns={}, optional={}, z_edges=(), m=(), selection=())
     fields = (*_NEEDED, "z", "z_err", "z_bin", *_NOISE_AND_CALIBRATION)
     present = {ours: name for ours, name in preset.optional.items() if find_column(table, [name])}

@@ -15,6 +15,8 @@ from halolib.errors import InputError
 #: Ways of writing "no value" in a text cell, in lower case.
 BLANKS = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "...", "?")
 
+#: A comma before exactly three digits proves nothing: it may separate thousands.
+_DECIMAL_COMMA = re.compile(r"\d,(\d\d?|\d{4,})(?!\d)")
 _NAME_WITH_UNIT = re.compile(r"(.+?)(?:\s*\[(.*)\]|\s+\((.*)\)|\((deg|km/s)\))")
 
 
@@ -40,11 +42,12 @@ def _name_and_unit(cell: str) -> tuple[str, str]:
 def _find_header(lines: list[str], expected: Collection[str]) -> tuple[int, str, list[str]]:
     """The header's line number, the delimiter and the header's cells."""
     wanted = set(map(simplified, expected))
-    data = [line for line in lines if line.strip(" \t,;|") and not line.lstrip().startswith("#")]
+    plain = [n for n, line in enumerate(lines) if line.strip(" \t,;|")[:1] not in ("", "#")][:40]
+    data = [lines[n] for n in plain]
     candidates = []
     for preference, delimiter in enumerate(" ,|;\t"):
         widths = Counter(len(_split(line, delimiter)) for line in reversed(data[-20:]))
-        for number, line in enumerate(lines):
+        for number, line in enumerate(lines[: plain[-1] + 1] if plain else lines):
             cells = _split(line.lstrip("# "), delimiter)
             if len(cells) < 2:
                 continue
@@ -60,20 +63,24 @@ def _find_header(lines: list[str], expected: Collection[str]) -> tuple[int, str,
 
 
 def read_text(text: str, expected: Collection[str], labels: Collection[str]) -> Table:
-    """Delimited text, parsed by pyarrow, whose first column types are then chosen here."""
+    """Delimited text. Every cell is read as text first, so that no id loses a digit."""
     import pyarrow as pa
     import pyarrow.compute as pc
     import pyarrow.csv
 
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    lines = text[:2_000_000].split("\n")[:500]
+    lines = text[:2_000_000].split("\n")[:2000]
     number, delimiter, header = _find_header(lines, expected)
     names, units = map(list, zip(*map(_name_and_unit, header), strict=True))
-    below = _split(lines[number + 1], delimiter) if number + 1 < len(lines) else []
+    below = _split(lines[number + 1].lstrip("# "), delimiter) if number + 1 < len(lines) else []
     if len(below) == len(names) and any(below) and not any(map(_is_number, below)):
-        units = [cell.strip("#[]() ") or unit for cell, unit in zip(below, units, strict=True)]
-        number += 1
+        stated = [cell.strip("[]()- ") for cell in below]
+        if {"deg", "degree", "degrees", "rad", "km/s"} & set(map(str.lower, stated)):
+            units = [cell or unit for cell, unit in zip(stated, units, strict=True)]
+            number += 1
+        elif lines[number + 1].startswith("#") or set("".join(below)) <= set("-=:"):
+            number += 1
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(f"The header names {repeated[0]!r} more than once. Rename one of them.")
     body = text[sum(len(line) + 1 for line in lines[: number + 1]) :]
@@ -81,21 +88,23 @@ def read_text(text: str, expected: Collection[str], labels: Collection[str]) -> 
         body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
 
     def skip_or_refuse(row: Any) -> str:
-        content = row.text.strip(" \t,;|-+=")
+        content = row.text.strip(" \t,;|-+=`")
         return "skip" if not content or content.startswith("#") else "error"
 
     keys = [str(index) for index in range(len(names))]
     cells = pyarrow.csv.read_csv(
         pa.BufferReader(body.encode() or b"\n"),
         pyarrow.csv.ReadOptions(column_names=keys),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, invalid_row_handler=skip_or_refuse),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values='"' in body, invalid_row_handler=skip_or_refuse
+        ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
     )
     cells = pa.table([pc.utf8_trim_whitespace(column) for column in cells.columns], keys)
     filled = np.any([pc.binary_length(column).to_numpy() for column in cells.columns], axis=0)
     if not filled.all():
         cells = cells.filter(filled)
-    decimal_comma = delimiter != "," and not re.search(r"\d\.\d", body[:200_000])
+    decimal_comma = delimiter != "," and bool(_DECIMAL_COMMA.search(body[:200_000]))
     as_text = set(map(simplified, labels))
     table = Table()
     for name, unit, column in zip(names, units, cells.columns, strict=True):

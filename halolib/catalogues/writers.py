@@ -1,5 +1,6 @@
 """Write a table whole or not at all, with what is needed to understand it later."""
 
+import csv
 import dataclasses
 import json
 import os
@@ -12,7 +13,8 @@ from typing import Any
 import astropy.units as u
 import numpy as np
 from astropy.cosmology import FLRW
-from astropy.table import MaskedColumn, Table
+from astropy.io import ascii
+from astropy.table import Column, MaskedColumn, Table
 
 from halolib import __version__
 from halolib.catalogues.files import META_KEYWORD
@@ -60,8 +62,7 @@ def write_table(
         with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".halolib-") as folder:
             partial = Path(folder, path.name)
             if kind.startswith("ascii"):
-                with partial.open("w", encoding="utf-8", newline="") as stream:
-                    table.write(stream, format=kind)
+                partial.write_text(_as_text(table, kind), encoding="utf-8", newline="")
             else:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "The unit .* could not be saved in native")
@@ -70,6 +71,18 @@ def write_table(
     except OSError as error:
         raise InputError(f"{str(path)!r} cannot be written: {error.strerror or error}.") from error
     return path
+
+
+def _is_text(column: Any) -> bool:
+    return isinstance(column, Column) and column.dtype.kind in "UO"
+
+
+def _as_text(table: Table, kind: str) -> str:
+    writer = ascii.get_writer(ascii.Ecsv if kind == "ascii.ecsv" else ascii.Csv, fast_writer=False)
+    first = table.columns[0]
+    if _is_text(first) and np.strings.startswith(np.asarray(first).astype(str), "#").any():
+        writer.data.splitter.quoting = csv.QUOTE_ALL  # Unquoted, that row would be a comment.
+    return "\n".join(writer.write(table)) + "\n"
 
 
 def _prepare_fits(table: Table) -> dict[str, Any]:
@@ -85,7 +98,7 @@ def _prepare_fits(table: Table) -> dict[str, Any]:
     methods = {}
     for name in table.colnames:
         column = table[name]
-        if getattr(column, "dtype", np.dtype(float)).kind in "UO":
+        if _is_text(column):
             text = np.where(np.ma.getmaskarray(column), "", np.asarray(column).astype(str))
             table[name] = np.strings.encode(text, "utf-8")
         elif isinstance(column, MaskedColumn) and column.dtype.kind == "i":
