@@ -17,7 +17,7 @@ from halolib.errors import InputError
 
 Array = NDArray[np.float64]
 
-DEFAULT_COSMOLOGY = FlatLambdaCDM(H0=70, Om0=0.3)
+DEFAULT_COSMOLOGY = FlatLambdaCDM(H0=70, Om0=0.3, name="halolib")
 #: Newton's constant in Mpc (km/s)² / Msun.
 G: float = const.G.to_value(u.Mpc * (u.km / u.s) ** 2 / u.Msun)
 #: The speed of light in km/s.

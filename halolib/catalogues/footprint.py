@@ -49,7 +49,8 @@ class Footprint:
                 boxes.append((0, 360, south, north))
                 continue
             start = ra[order[(gaps.argmax() + 1) % len(order)]]
-            along = (ra - start) % 360
+            along = ra - start
+            along -= 360 * np.floor(along / 360)
             for run in _runs(along, band[np.argsort(along[band])], 2 * pad + 2):
                 limits = (ra[run[0]] - pad) % 360, (ra[run[-1]] + pad) % 360
                 boxes.append((*limits, south, north))

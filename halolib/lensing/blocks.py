@@ -29,24 +29,23 @@ def _fill_legendre(rows: Array, t: Array, count: int) -> None:
 
 @kernel
 def project(
-    start: Array, source: Array, t: Array, a1: Array, a2: Array, e1: Array, e2: Array, nodes: int
-) -> Array:
-    """Σ (a₁e₁ + a₂e₂) Pₖ(t) over each lens's pairs."""
-    out = np.zeros((len(start) - 1, nodes))
+    start: Array, source: Array, t: Array, a1: Array, a2: Array, e: Array, out: Array
+) -> None:
+    """Add Σ (a₁e₁ + a₂e₂) Pₖ(t) over each lens's pairs to out[lens, k]."""
+    nodes = out.shape[1]
     rows, run_t = np.empty((nodes, _RUN)), np.empty(_RUN)
     for lens in range(len(out)):
         for first in range(start[lens], start[lens + 1], _RUN):
             count = min(_RUN, start[lens + 1] - first)
             for i in range(count):
                 p = uint64(first + i)
-                rows[0, i], run_t[i] = a1[p] * e1[source[p]] + a2[p] * e2[source[p]], t[p]
+                rows[0, i], run_t[i] = a1[p] * e[source[p], 0] + a2[p] * e[source[p], 1], t[p]
             _fill_legendre(rows, run_t, count)
             for k in range(nodes):
                 total = 0.0
                 for i in range(count):
                     total += rows[k, i]
                 out[lens, k] += total
-    return out
 
 
 @kernel
@@ -100,17 +99,22 @@ def add_blocks(
 def _multiply(
     first: int, last: int, start: Array, columns: Array, values: Array, v: Array, out: Array
 ) -> None:
-    gathered = np.empty(v.shape[1])
+    gathered, nodes = np.empty(v.shape[1]), len(values)
     for lens in range(first, last):
         low, count = start[lens], start[lens + 1] - start[lens]
         for case in range(len(v)):
             for i in range(count):
                 gathered[i] = v[case, columns[low + i]]
-            for k in range(len(values)):
-                total = 0.0
+            for k in range(0, nodes, 4):  # four rows at once share the loop and its loads
+                k1, k2, k3 = min(k + 1, nodes - 1), min(k + 2, nodes - 1), min(k + 3, nodes - 1)
+                t0 = t1 = t2 = t3 = 0.0
                 for i in range(count):
-                    total += values[k, low + i] * gathered[i]
-                out[case, lens, k] = total
+                    t0 += values[k, low + i] * gathered[i]
+                    t1 += values[k1, low + i] * gathered[i]
+                    t2 += values[k2, low + i] * gathered[i]
+                    t3 += values[k3, low + i] * gathered[i]
+                row = out[case, lens]
+                row[k], row[k1], row[k2], row[k3] = t0, t1, t2, t3
 
 
 @dataclass(frozen=True)

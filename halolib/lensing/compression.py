@@ -24,6 +24,7 @@ from halolib.lensing.blocks import BlockMatrix, add_blocks, project
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.pairs import Chunk, Pairs, noise_sums, whole_pairs
 from halolib.lensing.parallel import ordered_map
+from halolib.lensing.shapes import saturation
 from halolib.lensing.sky_index import SkyIndex
 
 #: The most numbers that F may hold; compressing then takes about 2 GB for each thread.
@@ -131,12 +132,9 @@ class Design:
         size /= angle * pairs.repeat(layout.apertures.distance)
         return cls(layout, pairs, t, (size * cos, size * sin), root_weight)
 
-    def project(self, whitened_e1: Array, whitened_e2: Array) -> Array:
-        """b, indexed [lens, node], for shapes that are in units of their own noise."""
-        pairs, layout = self.pairs, self.layout
-        shapes = whitened_e1, whitened_e2
-        b = project(pairs.start, pairs.source, self.t, *self.along, *shapes, layout.nodes)
-        return b @ layout.to_legendre
+    def project(self, whitened: Array, out: Array) -> None:
+        """Add to `out` the b, in Legendre coefficients, of rows (χ₁, χ₂) in units of their noise."""
+        project(self.pairs.start, self.pairs.source, self.t, *self.along, whitened, out)
 
 
 @dataclass(frozen=True)
@@ -153,6 +151,7 @@ class Compressed:
     matrix: BlockMatrix
     efficiency: Array
     n_pairs: Array
+    saturation: float
     noise_ratio: float
 
 
@@ -164,17 +163,19 @@ def _sum_chunk(layout: Layout, over_errors: bool, chunk: Chunk) -> tuple[Array, 
         "b": np.zeros((2, n, k)),
         "moments": np.zeros((3, n)),
         "noise": noise_sums(sources),
+        "saturation": np.array([saturation(sources), 1]) * len(sources.ra),
     }
     blocks, touched = np.zeros((len(layout.larger), k, k)), np.zeros(len(layout.larger), bool)
     for pairs in whole_pairs(sources, layout.apertures):
         s, s_kappa = pairs.efficiency_over_errors() if over_errors else pairs.efficiency()
         design, shapes = Design.of(layout, pairs, s), pairs.sky.sources
-        e1, e2 = design.root_weight * shapes.e1, design.root_weight * shapes.e2
-        sums["b"] += design.project(e1, e2), design.project(e1, -e2)
+        for b, sign in zip(sums["b"], (1, -1), strict=True):
+            whitened = [design.root_weight * shapes.e1, sign * design.root_weight * shapes.e2]
+            design.project(np.column_stack(whitened), b)
         weight = (shapes.weight * shapes.response**2)[pairs.source] * s**2
         sums["moments"] += pairs.sum(weight), pairs.sum(weight * s_kappa), np.diff(pairs.start)
         lists = layout.larger, layout.smaller, pairs.start, pairs.source
-        add_blocks(*lists, design.t, *design.along, len(e1), blocks, touched)
+        add_blocks(*lists, design.t, *design.along, len(shapes.ra), blocks, touched)
     return touched, sums | {"blocks": blocks[touched]}
 
 
@@ -198,5 +199,6 @@ def compress(
     matrix = BlockMatrix.of(blocks, layout.larger[used], layout.smaller[used], len(layout.middle))
     square, cube, n_pairs = totals["moments"]
     efficiency = cube / np.where(square > 0, square, 1)
-    measured, implied = totals["noise"]
-    return Compressed(*totals["b"], matrix, efficiency, n_pairs.astype(int), measured / implied)
+    means = (np.divide(*totals[name]) for name in ("saturation", "noise"))
+    b, b_mirrored = totals["b"] @ layout.to_legendre
+    return Compressed(b, b_mirrored, matrix, efficiency, n_pairs.astype(int), *means)

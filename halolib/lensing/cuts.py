@@ -77,7 +77,7 @@ class Cuts:
     """
 
     centre: float = 0.3
-    obscuration: u.Quantity = 10 * u.arcsec  # noqa: RUF009
+    obscuration: u.Quantity = 10 * u.arcsec
     virial: float = 2.0
     min_dz: float = 0.3
     min_members: int = 3

@@ -71,11 +71,13 @@ def shear_field(
     cosmology: FLRW | None = None,
     reduced_shear: bool = True,
     reach: float = 4.0,
+    saturation: float = 0.0,
 ) -> tuple[Array, Array, Array]:
     """The shear (g₁, g₂, with x east) and the convergence κ at each source.
 
     Every halo acts on all the sources behind it and within `reach` times its radius, whatever cuts
     a fit applies later. Shears add, and so do convergences, before g = γ/(1 − κ) is taken.
+    `saturation` (see `shapes.saturation`) turns g into what a mean distortion measures.
     """
     lenses = read_lenses(lenses)
     cosmology = cosmology or cosmology_of(lenses)
@@ -88,5 +90,5 @@ def shear_field(
     task = functools.partial(_chunk_field, apertures, haloes)
     field = np.concatenate(list(ordered_map(task, split(sources))))
     if reduced_shear:
-        reduce_field(field)
+        reduce_field(field, saturation)
     return field[:, 0], field[:, 1], field[:, 2]

@@ -1,6 +1,7 @@
 """Fit a mass–observable relation to the compressed likelihood."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from halolib.cosmology import Array
 from halolib.errors import InputError
 from halolib.lensing.blocks import BlockMatrix
 from halolib.lensing.models import Model, Relation
-from halolib.lensing.newton import maximise, natural_axes
+from halolib.lensing.newton import Expansion, maximise, natural_axes
 from halolib.lensing.nfw import NFW
 from halolib.lensing.profiles import NodeProfiles
 
@@ -78,35 +79,45 @@ class Problem:
         v = self.profiles(*self.haloes(values))[:, 0]
         return float(np.sum(v * (b - self.matrix @ v / 2)))
 
-    def expand(self, b: Array, values: Array) -> tuple[float, Array, Array]:
-        """ln(L/L₀), its gradient and H = −∇∇ ln L.
+    def about(self, values: Array) -> Callable[[Array], Expansion]:
+        """A function that takes any b to ln(L/L₀), its gradient and H = −∇∇ ln L, at `values`.
 
         A lens's profile depends on a few numbers of its own (its mass, and any freed halo
         parameters), so finite differences in those and the chain rule give every derivative.
         """
         own, count = np.eye(1 + len(self.free)), len(self.relation.names)
         twos = list(itertools.combinations(range(len(own)), 2))
-        diagonals = [own[i] + own[j] for i, j in twos]
-        steps = np.array([*own, *diagonals])
+        steps = np.array([*own, *(own[i] + own[j] for i, j in twos)])
         v = self.profiles(*self.haloes(values, _STEP * np.vstack([0 * own[0], steps, -steps])))
-        centre, up, down = v[:, 0], v[:, 1 : 1 + len(steps)], v[:, 1 + len(steps) :]
+        v = np.ascontiguousarray(v.transpose(1, 0, 2))
+        centre, up, down = v[0], v[1 : 1 + len(steps)], v[1 + len(steps) :]
+        bends = (up + down - 2 * centre) / _STEP**2
 
         # Each parameter moves one of a lens's own numbers, at the rate `chain`.
         moves = np.append(np.zeros(count, int), np.arange(1, len(own)))
-        chain = np.ones((len(values), len(b)))
+        chain = np.ones((len(values), len(centre)))
         chain[:count] = self.relation.predict(values[:count])[1].T
-        slopes = (up - down).transpose(1, 0, 2)[moves] * (chain[..., None] / (2 * _STEP))
+        slopes = (up - down)[moves] * (chain[..., None] / (2 * _STEP))
         products = self.matrix @ np.concatenate([centre[None], slopes])
-        residual = b - products[0]
+        fisher = np.einsum("plk,qlk->pq", slopes, products[1:])
 
-        along = np.einsum("lck,lk->cl", up + down - 2 * centre[:, None], residual) / _STEP**2
-        bend = own[..., None] * along[: len(own)]
-        for (i, j), both in zip(twos, along[len(own) :], strict=True):
-            bend[i, j] = bend[j, i] = (both - along[i] - along[j]) / 2
-        hessian = np.einsum("plk,qlk->pq", slopes, products[1:])
-        hessian -= np.einsum("pl,ql,pql->pq", chain, chain, bend[np.ix_(moves, moves)])
-        height = float(np.sum(centre * (b + residual)) / 2)
-        return height, np.einsum("plk,lk->p", slopes, residual), hessian
+        def expand(b: Array) -> Expansion:
+            residual = b - products[0]
+            along = np.einsum("clk,lk->cl", bends, residual)
+            bend = own[..., None] * along[: len(own)]
+            for (i, j), both in zip(twos, along[len(own) :], strict=True):
+                bend[i, j] = bend[j, i] = (both - along[i] - along[j]) / 2
+            hessian = fisher - np.einsum("pl,ql,pql->pq", chain, chain, bend[np.ix_(moves, moves)])
+            height = float(np.einsum("lk,lk", centre, b + residual) / 2)
+            return height, np.einsum("plk,lk->p", slopes, residual), hessian
+
+        return expand
+
+    def climb(
+        self, b: Array, start: Array, tolerance: float = 1e-5, first: Expansion | None = None
+    ) -> tuple[Array, float, Array]:
+        """The nearest peak to `start`, where the expansion is `first` if that is known."""
+        return maximise(lambda values: self.about(values)(b), start, self.axes, tolerance, first)
 
     def solve(self, b: Array) -> tuple[Array, float, Array]:
         """The best parameters, with ln(L/L₀) and H there, from the best overall level of mass."""
@@ -114,7 +125,7 @@ class Problem:
         for start in self.relation.starts:
             levels = [np.append(start + dex * self.relation.level, halo) for dex in range(-2, 3)]
             best = max(levels, key=lambda values: self.log_likelihood(b, values))
-            results.append(maximise(lambda values: self.expand(b, values), best, self.axes))
+            results.append(self.climb(b, best))
         return max(results, key=lambda result: result[1])
 
 

@@ -22,7 +22,7 @@ from halolib.lensing.marginal import MarginalFit, fit_marginal
 from halolib.lensing.models import Model
 from halolib.lensing.newton import covariance_from
 from halolib.lensing.nfw import MAX_CONVERGENCE, NFW
-from halolib.lensing.pairs import Sources, pair_table, source_chunks
+from halolib.lensing.pairs import Sources, pair_table, prepared, source_chunks
 from halolib.lensing.profiles import LOG_MASS_RANGE, NodeProfiles
 from halolib.lensing.random_catalogues import Calibration, RandomCatalogues
 from halolib.lensing.shapes import warn_if_misoriented
@@ -57,7 +57,8 @@ class LensingLikelihood:
         self.cosmology = cosmology or cosmology_of(self.lenses)
         self.cuts, self.halo, self.reduced_shear = cuts, halo, reduced_shear
         self.layout = Layout.of(cuts.apertures(self.lenses, self.cosmology), nodes)
-        self._chunks, self._client = source_chunks(sources), client
+        self._sources, self._client = prepared(sources), client
+        self._chunks = source_chunks(self._sources)
         self.compressed = data = compress(self.layout, self._chunks, client=client)
         self._profiles = self._profiles_for(data)
 
@@ -169,7 +170,15 @@ class LensingLikelihood:
             systematics.offset_scale(self.lenses),
         )
         noise = self.reduced_shear, self.compressed.noise_ratio
-        maker = RandomCatalogues(problem, start, self._chunks, systematics, offsets, *noise, seed)
+        maker = RandomCatalogues(
+            problem,
+            start,
+            source_chunks(self._sources, shared=False),
+            systematics,
+            offsets,
+            *noise,
+            seed,
+        )
         rows = maker.run(n, self._client, progress)
         return Calibration(fit, systematics, inputs, rows[:, :-1], rows[:, -1])
 
@@ -211,7 +220,8 @@ class LensingLikelihood:
         return result
 
     def _profiles_for(self, data: Compressed) -> NodeProfiles:
-        return NodeProfiles.centred(self.halo, self.layout, data.efficiency * self.reduced_shear)
+        efficiency = data.efficiency * self.reduced_shear
+        return NodeProfiles.centred(self.halo, self.layout, efficiency, data.saturation)
 
     def _node_values(self, log_masses: ArrayLike) -> Array:
         return self._profiles(masses_for(self.lenses, log_masses)[:, None])[:, 0]

@@ -7,8 +7,8 @@ import numpy as np
 from halolib.cosmology import Array
 from halolib.errors import InputError
 
-#: Takes parameters to ln L, its gradient, and H = −∇∇ ln L (Han's Eq. 24).
-Objective = Callable[[Array], tuple[float, Array, Array]]
+#: ln L, its gradient, and H = −∇∇ ln L (Han's Eq. 24).
+Expansion = tuple[float, Array, Array]
 
 #: An error of more dex than this, in the masses that a parameter sets, is no measurement.
 _UNCONSTRAINED = 2.0
@@ -37,22 +37,27 @@ def natural_axes(derivatives: Array, names: Sequence[str], extra: int = 0) -> Ar
 
 
 def maximise(
-    objective: Objective, start: Array, axes: Array, tolerance: float = 1e-6
+    objective: Callable[[Array], Expansion],
+    start: Array,
+    axes: Array,
+    tolerance: float,
+    first: Expansion | None = None,
 ) -> tuple[Array, float, Array]:
-    """The best parameters, with ln L and H there. It stops within `tolerance` of the top in ln L.
+    """The best parameters, with ln L and H there. The last step gains under `tolerance`.
 
     Far from a peak ln L is flat or convex, so each step uses the size of the curvature, goes at
     most one of the `axes` in any direction, and is halved until it climbs.
     """
     values = np.asarray(start, float)
-    height, gradient, hessian = objective(values)
+    height, gradient, hessian = first or objective(values)
     for _ in range(100):
         curvature, directions = np.linalg.eigh(axes.T @ hessian @ axes)
         slope = gradient @ axes @ directions
         step = np.clip(slope / np.maximum(np.abs(curvature), 1e-9), -1, 1)
+        if slope @ step < 2 * tolerance:  # so near the top that the quadratic form will do
+            gain = slope @ step - curvature @ step**2 / 2
+            return values + axes @ directions @ step, height + gain, hessian
         for _ in range(8):
-            if slope @ step < 2 * tolerance:
-                return values, height, hessian
             trial = objective(values + axes @ directions @ step)
             if trial[0] > height:
                 break

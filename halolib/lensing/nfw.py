@@ -87,6 +87,7 @@ def _profile_sums(
     amplitude: Array,
     point_mass: Array,
     efficiency: Array,
+    saturation: float,
     out: Array,
 ) -> None:
     for lens in range(first, last):
@@ -100,9 +101,9 @@ def _profile_sums(
                     excess = height * g
                     if point > 0:
                         excess += point * np.exp(-2 * log_r[lens, node, i])
-                    total += (
-                        weights[lens, node, i] * excess * _reduction(efficiency[lens] * height * f)
-                    )
+                    excess *= _reduction(efficiency[lens] * height * f)
+                    excess /= 1 + saturation * (efficiency[lens] * excess) ** 2
+                    total += weights[lens, node, i] * excess
                 out[lens, case, node] = total
 
 
@@ -111,20 +112,22 @@ def profile_sums(
     weights: Array,
     scales: tuple[Array, Array],
     efficiency: Array,
+    saturation: float,
     point_mass: Array | None = None,
 ) -> Array:
     """Σᵢ wᵢ ΔΣ(rᵢ)/(1 − s Σ(rᵢ)) for each lens, each case of that lens and each node.
 
     `log_r` (ln Mpc) and `weights` are indexed [lens, node, i]. `scales`, from `NFW.scales`, and a
-    central `point_mass` in Msun are indexed [lens, case]. `efficiency` is each lens's s.
+    central `point_mass` in Msun are indexed [lens, case]. `efficiency` is each lens's s, and
+    `saturation` is that of `shapes.saturation`.
     """
     log_scale, amplitude = map(np.ascontiguousarray, scales)
     point_mass = (
         np.zeros_like(amplitude) if point_mass is None else np.ascontiguousarray(point_mass)
     )
     out = np.empty((*amplitude.shape, log_r.shape[1]))
-    arguments = _spline(), log_r, weights, log_scale, amplitude, point_mass, efficiency, out
-    over_rows(_profile_sums, len(out), 4 * out.size * log_r.shape[2], *arguments)
+    arguments = _spline(), log_r, weights, log_scale, amplitude, point_mass, efficiency, saturation
+    over_rows(_profile_sums, len(out), 4 * out.size * log_r.shape[2], *arguments, out)
     return out
 
 
@@ -157,10 +160,11 @@ def add_shear(*pairs_scales_and_field: Array) -> None:
 
 
 @kernel
-def reduce_field(field: Array) -> None:
-    """Turn rows of (γ₁, γ₂, κ) into (g₁, g₂, κ) in place, where g = γ/(1 − κ)."""
+def reduce_field(field: Array, saturation: float) -> None:
+    """Turn rows of (γ₁, γ₂, κ) into (g₁, g₂, κ) in place, where g = γ/(1 − κ), then saturated."""
     for s in range(len(field)):
         factor = _reduction(field[s, 2])
+        factor /= 1 + saturation * (field[s, 0] ** 2 + field[s, 1] ** 2) * factor**2
         field[s, 0] *= factor
         field[s, 1] *= factor
 

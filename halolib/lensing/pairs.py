@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from astropy.table import Table
+from numba import uint64
 
-from halolib.catalogues.sources import SourceArrays, read_sources, source_arrays
+from halolib.catalogues.sources import SourceArrays, source_arrays
 from halolib.catalogues.streams import SourceStream
 from halolib.cosmology import Array
 from halolib.lensing.cuts import Apertures
@@ -37,11 +38,19 @@ def split(sources: SourceArrays, parts: int | None = None) -> list[SourceArrays]
     return [take(sources, slice(*edges[part : part + 2])) for part in range(parts)]
 
 
-def source_chunks(sources: Sources) -> list[Chunk]:
-    """Calls that each return part of the sources. The parts depend on the catalogue alone."""
+def prepared(sources: Sources) -> SourceArrays | SourceStream:
+    """A stream as it is, or a table as arrays."""
+    return sources if isinstance(sources, SourceStream) else source_arrays(sources)
+
+
+def source_chunks(sources: SourceArrays | SourceStream, shared: bool = True) -> list[Chunk]:
+    """Calls that each return part of the sources. The parts depend on the catalogue alone.
+
+    They are small enough to be `shared` among threads, or else as few as memory likes.
+    """
     if isinstance(sources, SourceStream):
         return [functools.partial(_load, chunk) for chunk in sources.chunks]
-    parts = split(source_arrays(read_sources(sources)))
+    parts = split(sources, None if shared else 1 + len(sources.ra) // (4 * _CHUNK_ROWS))
     return [functools.partial(take, part, slice(None)) for part in parts]
 
 
@@ -57,13 +66,25 @@ def noise_sums(sources: SourceArrays) -> Array:
 
 
 @kernel
+def _gather(values: Array, index: Array) -> Array:
+    return values[index]
+
+
+@kernel
 def _geometry(
-    start: Array, source: Array, lenses: Array, points: Array, angle: Array, cos: Array, sin: Array
+    start: Array,
+    lenses: Array,
+    x_: Array,
+    y_: Array,
+    z_: Array,
+    angle: Array,
+    cos: Array,
+    sin: Array,
 ) -> None:
     for lens in range(len(start) - 1):
-        lx, ly, lz = lenses[lens]
-        for p in range(start[lens], start[lens + 1]):
-            x, y, z = points[0, source[p]], points[1, source[p]], points[2, source[p]]
+        lx, ly, lz = lenses[lens, 0], lenses[lens, 1], lenses[lens, 2]
+        for p in range(uint64(start[lens]), uint64(start[lens + 1])):
+            x, y, z = x_[p], y_[p], z_[p]
             dx, dy, dz = lx - x, ly - y, lz - z
             # The way to the lens along the source's own east and north, both times cos(Dec).
             east = x * dy - y * dx
@@ -128,6 +149,10 @@ class Pairs:
     start: Array
     source: Array
 
+    @functools.cached_property
+    def _points(self) -> list[Array]:
+        return [_gather(axis, self.source) for axis in self.sky.index.vectors]
+
     def repeat(self, values: Array) -> Array:
         """Spread one value for each of all the lenses over the pairs."""
         return np.repeat(values[self.lenses], np.diff(self.start))
@@ -143,8 +168,7 @@ class Pairs:
         """
         centres = self.sky.apertures.vectors if centres is None else centres
         angle, cos, sin = np.empty((3, len(self.source)))
-        points = self.sky.index.vectors
-        _geometry(self.start, self.source, centres[self.lenses], points, angle, cos, sin)
+        _geometry(self.start, centres[self.lenses], *self._points, angle, cos, sin)
         return angle, cos, sin
 
     def efficiency(self, q: Array | None = None) -> tuple[Array, Array]:

@@ -23,14 +23,17 @@ class NodeProfiles:
     halo: NFW
     layout: Layout
     efficiency: Array
+    saturation: float
     log_r: Array
     weights: Array
 
     @classmethod
-    def centred(cls, halo: NFW, layout: Layout, efficiency: Array) -> "NodeProfiles":
+    def centred(
+        cls, halo: NFW, layout: Layout, efficiency: Array, saturation: float
+    ) -> "NodeProfiles":
         """Profiles of haloes that sit exactly at the lenses' positions."""
         radii = layout.radii[..., None]
-        return cls(halo, layout, efficiency, np.log(radii), radii)
+        return cls(halo, layout, efficiency, saturation, np.log(radii), radii)
 
     def offset_averaged(self, sigma: Array) -> "NodeProfiles":
         """Profiles averaged over Gaussian offsets of `sigma` physical Mpc an axis (Han's Eq. 27).
@@ -67,4 +70,4 @@ class NodeProfiles:
         log_scale, amplitude = self.halo.scales(log_mass, z, apertures.cosmology, boost)
         point_mass = None if point_mass is None else point_mass * present
         nodes, scales = (self.log_r[lenses], self.weights[lenses]), (log_scale, amplitude * present)
-        return profile_sums(*nodes, scales, self.efficiency[lenses], point_mass)
+        return profile_sums(*nodes, scales, self.efficiency[lenses], self.saturation, point_mass)

@@ -4,12 +4,13 @@ A random catalogue keeps every observed position and redshift, so the cuts keep 
 F is shared. Only b is new: the shear comes from true masses, centres and redshifts, plus noise.
 """
 
-import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from astropy.table import Table
+from scipy import special
 from tqdm import tqdm
 
 from halolib.catalogues.sky import unit_vectors
@@ -19,14 +20,38 @@ from halolib.lensing.compression import Design
 from halolib.lensing.efficiency import nearness
 from halolib.lensing.field import Haloes
 from halolib.lensing.fitting import Fit, Problem, significance
-from halolib.lensing.newton import covariance_from, maximise
+from halolib.lensing.newton import covariance_from
 from halolib.lensing.nfw import reduce_field
-from halolib.lensing.pairs import Chunk, Pairs, take, whole_pairs
-from halolib.lensing.parallel import ordered_map, thread_count
+from halolib.lensing.pairs import Chunk, Pairs, split, take, whole_pairs
+from halolib.lensing.parallel import kernel, ordered_map, thread_count
 from halolib.lensing.systematics import Systematics
 
 MAX_CATALOGUES = 1_000_000
-_BATCH_BYTES = 2**25
+_BATCH_BYTES = 2**26
+_Z_STEP = 0.004
+_Z_GRID = np.arange(0, 12, _Z_STEP)
+# Sixteen random bits pick one of these quantiles: a normal deviate at a tenth of the usual cost.
+_NORMAL = special.ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
+
+
+@kernel
+def _true_nearness(z: Array, z_err: Array, normal: Array, draws: Array, reach: Array) -> Array:
+    """q at redshifts drawn by Eq. 26, from 1/q tabulated on `_Z_GRID`."""
+    q = np.empty(len(z))
+    for s in range(len(z)):
+        at = min(max((z[s] + z_err[s] * normal[draws[s, 2]]) / _Z_STEP, 0), len(reach) - 2)
+        i = int(at)
+        q[s] = 1 / (reach[i] + (reach[i + 1] - reach[i]) * (at - i))
+    return q
+
+
+@kernel
+def _whitened_shapes(field: Array, gain: Array, noise: float, normal: Array, draws: Array) -> Array:
+    shapes = np.empty((len(field), 2))
+    for s in range(len(field)):
+        for axis in range(2):
+            shapes[s, axis] = gain[s] * field[s, axis] + noise * normal[draws[s, axis]]
+    return shapes
 
 
 @dataclass(frozen=True)
@@ -114,48 +139,48 @@ class RandomCatalogues:
         scales = profiles.halo.scales(true[2], apertures.z, apertures.cosmology, boost)
         return Haloes.of(apertures, scales, unit_vectors(*true[:2]))
 
-    def _add_projections(
-        self, b: Array, pairs: Pairs, haloes: dict[int, Haloes], part: list[int]
-    ) -> None:
-        """Add one part of the sources to each catalogue's b."""
-        layout, sources, observed = (
-            self.problem.profiles.layout,
-            pairs.sky.sources,
-            pairs.efficiency(),
-        )
-        design = Design.of(layout, pairs, observed[0])
+    def _parts(self) -> Iterator[Pairs]:
+        """The pairs, in patches of sky that fit in the cache. No other source needs a shape."""
+        apertures = self.problem.profiles.layout.apertures
+        for chunk in self.chunks:
+            for found in whole_pairs(chunk(), apertures):
+                paired = take(found.sky.sources, np.flatnonzero(np.bincount(found.source)))
+                for patch in split(
+                    paired, 1 + len(found.source) // max(2**16, 8 * len(apertures.z))
+                ):
+                    yield from whole_pairs(patch, apertures)
+
+    def _add_part(self, b: Array, pairs: Pairs, haloes: list[Haloes], streams: list[Any]) -> None:
+        """Add some sources to each catalogue's b, drawing from that catalogue's stream of bits."""
+        profiles, sources, observed = self.problem.profiles, pairs.sky.sources, pairs.efficiency()
+        design, rows = Design.of(profiles.layout, pairs, observed[0]), len(sources.ra)
         gain, noise = design.root_weight * sources.response, np.sqrt(self.noise_ratio)
-        for total, number in zip(b, haloes, strict=True):
-            rng = np.random.Generator(np.random.SFC64([self.seed, number, 1, *part]))
-            z, field = self.systematics.true_redshifts(sources, rng), np.zeros((len(gain), 3))
-            true = (
-                observed if z is None else pairs.efficiency(nearness(z, layout.apertures.cosmology))
-            )
-            haloes[number].add_to(field, pairs, true)
+        reach = 1 / nearness(_Z_GRID, profiles.layout.apertures.cosmology)
+        for total, truth, stream in zip(b, haloes, streams, strict=True):
+            draws, efficiency = stream.random_raw(rows).view(np.uint16).reshape(rows, 4), observed
+            if self.systematics.moves(sources):
+                q = _true_nearness(sources.z, sources.z_err, _NORMAL, draws, reach)
+                efficiency = pairs.efficiency(q)
+            field = np.zeros((rows, 3))
+            truth.add_to(field, pairs, efficiency)
             if self.reduced_shear:
-                reduce_field(field)
-            e1, e2 = rng.standard_normal((2, len(gain)))
-            total += design.project(
-                noise * e1 + gain * field[:, 0], noise * e2 + gain * field[:, 1]
-            )
+                reduce_field(field, profiles.saturation)
+            design.project(_whitened_shapes(field, gain, noise, _NORMAL, draws), total)
 
     def __call__(self, numbers: range) -> Array:
         """Rows of best parameters, each followed by its 2 ln[L(best)/L(input)]."""
-        problem, apertures = self.problem, self.problem.profiles.layout.apertures
-        haloes = {number: self._haloes(number) for number in numbers}
+        problem, haloes = self.problem, [self._haloes(number) for number in numbers]
+        streams = [np.random.SFC64([self.seed, number, 1]) for number in numbers]
         b = np.zeros((len(numbers), *problem.profiles.log_r.shape[:2]))
-        for i, chunk in enumerate(self.chunks):
-            for j, found in enumerate(whole_pairs(chunk(), apertures)):
-                paired = np.flatnonzero(np.bincount(found.source))  # no other source needs a shape
-                for k, pairs in enumerate(whole_pairs(take(found.sky.sources, paired), apertures)):
-                    self._add_projections(b, pairs, haloes, [i, j, k])
-        rows = []
-        for data in b:
-            best, height, hessian = maximise(
-                functools.partial(problem.expand, data), self.inputs, problem.axes, 1e-4
-            )
-            best = np.where(np.isinf(np.diag(covariance_from(hessian, problem.axes))), np.nan, best)
-            rows.append([*best, 2 * (height - problem.log_likelihood(data, self.inputs))])
+        for pairs in self._parts():
+            self._add_part(b, pairs, haloes, streams)
+        rows, at_inputs = [], problem.about(self.inputs)
+        for coefficients in b:
+            data = coefficients @ problem.profiles.layout.to_legendre
+            first = at_inputs(data)
+            best, height, hessian = problem.climb(data, self.inputs, 0.01, first)
+            best[np.isinf(np.diag(covariance_from(hessian, problem.axes)))] = np.nan
+            rows.append([*best, 2 * (height - first[0])])
         return np.array(rows)
 
     def run(self, n: int, client: Any = None, progress: bool = True) -> Array:
@@ -169,7 +194,9 @@ class RandomCatalogues:
         count = min(workers * -(-n // (workers * min(most, 100))), n)
         batches = [range(n * i // count, n * (i + 1) // count) for i in range(count)]
         rows = []
-        with tqdm(total=n, unit=" catalogues", disable=not progress, leave=False, delay=1) as bar:
+        with tqdm(
+            total=n, unit=" catalogues", disable=None if progress else True, leave=False, delay=1
+        ) as bar:
             for batch in ordered_map(self, batches, client):
                 rows.append(batch)
                 bar.update(len(batch))

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from halolib.catalogues.response import SourceArrays
 from halolib.errors import HalolibWarning
 
 Shapes = NDArray[np.complex128]
@@ -35,6 +36,18 @@ def responsivity(shape: ArrayLike, sigma_e: ArrayLike, shape_noise: float) -> fl
     size, error = np.broadcast_arrays(np.abs(shape), sigma_e)
     f = shape_noise**2 / (shape_noise**2 + error**2)
     return float(np.average(1 - (1 - f) * shape_noise**2 - f**2 * size**2 / 2, weights=f))
+
+
+def saturation(sources: SourceArrays) -> float:
+    """The k in E[e] = response × g/(1 + k g²), which matters behind a massive cluster.
+
+    Averaging `sheared` over Gaussian intrinsic distortions of variance σ² = 1 − ℛ gives, to third
+    order in g, k = (1 − 5σ² + 12σ⁴)/ℛ. The mean of a shear is g itself, so its k is 0.
+    """
+    if sources.kind == "shear" or not len(sources.response):
+        return 0.0
+    variance = min(max(1 - sources.response.mean() / 2, 0), 0.25)
+    return float((1 - 5 * variance + 12 * variance**2) / (1 - variance))
 
 
 def warn_if_misoriented(declared: float, mirrored: float) -> None:

@@ -16,6 +16,7 @@ from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.field import masses_for, shear_field
+from halolib.lensing.shapes import saturation
 from halolib.lensing.systematics import NO_SYSTEMATICS, Systematics
 
 #: The most sources that are simulated at once; they take about 10 GB.
@@ -124,9 +125,12 @@ def lens_sources(
         source_arrays(sources),
         true_lenses(lenses, log_mass, systematics, seed, cosmology),
     )
-    z = systematics.true_redshifts(arrays, np.random.default_rng([seed, 3]))
-    true = arrays if z is None else replace(arrays, z=z)
-    g1, g2, _ = shear_field(haloes, haloes["log_mass"], true, **field)
+    true = arrays
+    if systematics.moves(arrays):
+        true = replace(arrays, z=np.random.default_rng([seed, 3]).normal(arrays.z, arrays.z_err))
+    g1, g2, _ = shear_field(
+        haloes, haloes["log_mass"], true, saturation=saturation(arrays), **field
+    )
     lensed, mirror = sources.copy(copy_data=False), -1 if sources.meta["x_axis"] == "west" else 1
     for name, sign, g, own in [("e1", 1, g1, arrays.e1), ("e2", mirror, g2, arrays.e2)]:
         change = arrays.response * g - (0 if noise else own)

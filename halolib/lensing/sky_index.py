@@ -109,7 +109,8 @@ class SkyIndex:
         limits = [ra, dec, np.degrees(outer), width, low, _squared_chord(outer), min_rank]
         discs, first = np.column_stack([unit_vectors(ra, dec), *limits]), 0
         while first < len(discs):
-            start = np.zeros(len(discs) - first + 1, np.uint32)
+            start = np.empty(len(discs) - first + 1, np.uint32)
+            start[0] = 0
             found = np.empty(batch + len(self.order), np.uint32)
             cells = self._grid, self._columns, self._start
             last = _select(first, discs, self._points, *cells, start, found)

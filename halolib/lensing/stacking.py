@@ -16,7 +16,7 @@ from halolib.cosmology import Array, cosmology_of
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures, Cuts
 from halolib.lensing.nfw import SURFACE_DENSITY
-from halolib.lensing.pairs import Chunk, Sky, Sources, noise_sums, source_chunks, split
+from halolib.lensing.pairs import Chunk, Sky, Sources, noise_sums, prepared, source_chunks, split
 from halolib.lensing.parallel import kernel, ordered_map
 from halolib.lensing.shapes import warn_if_misoriented
 
@@ -153,7 +153,7 @@ def stack(
 
     totals: list[Any] = [0, 0, 0]
     task = functools.partial(_stack_chunk, apertures, stretch, radii)
-    for parts in ordered_map(task, source_chunks(sources), client):
+    for parts in ordered_map(task, source_chunks(prepared(sources)), client):
         totals = [total + part for total, part in zip(totals, parts, strict=True)]
     by_lens, shared, (measured, implied) = totals
     sums = by_lens.sum(axis=0).T

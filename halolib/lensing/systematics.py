@@ -54,11 +54,9 @@ class Systematics:
         ra, dec = sky.offset(apertures.ra, apertures.dec, angle * east, angle * north)
         return ra, dec, log_mass + self.mass_scatter * scatter
 
-    def true_redshifts(self, sources: SourceArrays, rng: np.random.Generator) -> Array | None:
-        """A draw of the sources' true redshifts, or None if the catalogue's stand."""
-        if not self.photo_z or sources.z is None or sources.z_err is None:
-            return None
-        return sources.z + sources.z_err * rng.standard_normal(len(sources.z), np.float32)
+    def moves(self, sources: SourceArrays) -> bool:
+        """Whether the true redshifts of these sources differ from their catalogue's."""
+        return self.photo_z and sources.z is not None and sources.z_err is not None
 
 
 #: The catalogues are exactly right.

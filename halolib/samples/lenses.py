@@ -12,8 +12,9 @@ from astropy.table import Table
 from halolib.catalogues import cosmos
 from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
-from halolib.catalogues.readers import read_lenses
+from halolib.catalogues.readers import read_galaxies, read_lenses
 from halolib.catalogues.sources import read_sources
+from halolib.cosmology import cosmology_of
 from halolib.groups.han import han_relations
 from halolib.groups.masses import estimate_masses
 from halolib.halos import convert_mass
@@ -73,28 +74,28 @@ def lens_sample(
     - "cosmos": real shapes behind X-ray groups, about the `centre` "galaxy" or "xray".
     - Anything else that `galaxy_sample` takes. Without luminosities, the calibrated virial mass is
       the proxy and sets the outer cut.
+    - A file in which no group id repeats is a table of lenses. It gets the paper's cuts if it has
+      the columns for them, and otherwise an annulus from 0.1 to 2 Mpc.
 
     `shapes` is a file for `read_sources`, with its `shape_options`. Without one, shapes are
-    simulated with the `systematics` and `seed`, from Han's published luminosity relation or from
-    the virial masses. `simulation` goes to `simulate_sources`.
+    simulated with the `systematics` and `seed`, from Han's published luminosity relation, from the
+    guessed masses, or with log M = 13.5 for all. `simulation` goes to `simulate_sources`.
     """
-    name = str(catalogue).lower()
-    if name == "cosmos" and not shapes:
+    if str(catalogue).lower() == "cosmos" and not shapes:
         return _cosmos(centre)
-    galaxies = galaxy_sample(catalogue, columns=columns)
-    if name in ("auto", "gama", "mock"):
-        galaxies = _gama_one(galaxies)
-    lenses, cosmology = read_lenses(galaxies.groups()), galaxies.cosmology
-    if galaxies.survey and not np.isnan(floats(lenses, "luminosity")).all():
-        relation, footprint = han_relations(cosmology)["luminosity"], galaxies.survey.footprint
+    lenses, galaxies = _lenses(catalogue, columns)
+    cosmology, survey = cosmology_of(lenses), galaxies and galaxies.survey
+    ra, dec = floats(lenses, "ra"), floats(lenses, "dec")
+    footprint = survey.footprint if survey else Footprint.around(ra, dec, 0.5)
+    if survey and _has(lenses, "luminosity"):
+        relation = han_relations(cosmology)["luminosity"]
         model, cuts = PowerLaw(**relation.pivots), Cuts(footprint=footprint)
         truth = {name: value + relation.bias[name] for name, value in relation.values.items()}
-    else:
-        virial = floats(estimate_masses(lenses), "log_m200c_calibrated")
-        lenses["log_mass_guess"] = convert_mass(virial, lenses["z"], cosmology, "200c", "200m")
-        footprint = Footprint.around(floats(lenses, "ra"), floats(lenses, "dec"), 0.5)
+    elif _has(lenses, "r50") and _has(lenses, "log_mass_guess"):
         model, cuts = PowerLaw(log_mass_guess=13.5), Cuts()
         truth = {"log_mass": 13.5, "log_mass_guess": 1.0}
+    else:
+        model, cuts, truth = PowerLaw(), Cuts.annulus(0.1 * u.Mpc, 2 * u.Mpc), {"log_mass": 13.5}
 
     if shapes:
         sources, label = read_sources(shapes, **shape_options or {}), Path(shapes).name
@@ -105,12 +106,37 @@ def lens_sample(
         )
         label = "simulated shapes"
     return LensSample(
-        f"{galaxies.label} with {label}",
-        (galaxies.provenance, sources.meta.get("provenance", "observed")),
+        f"{galaxies.label if galaxies else Path(catalogue).name} with {label}",
+        (
+            galaxies.provenance if galaxies else "observed",
+            sources.meta.get("provenance", "observed"),
+        ),
         *(lenses, sources, footprint, cosmology, cuts, model),
         truth=None if shapes else truth,
         galaxies=galaxies,
     )
+
+
+def _has(table: Table, name: str) -> bool:
+    return name in table.colnames and not np.isnan(floats(table, name)).all()
+
+
+def _lenses(catalogue: str | Path, columns: dict[str, str] | None) -> tuple[Table, Sample | None]:
+    """The lenses, and the galaxies that they were measured from unless the file held lenses."""
+    if Path(catalogue).expanduser().is_file():
+        table = read_galaxies(catalogue, columns, need_groups=False)
+        ids = table["group_id"] if "group_id" in table.colnames else table.columns.get("halo_id")
+        if ids is None or len(np.unique(np.ma.compressed(ids))) == np.ma.count(ids):
+            return read_lenses(catalogue, columns), None
+    galaxies = galaxy_sample(catalogue, columns=columns)
+    if str(catalogue).lower() in ("auto", "gama", "mock"):
+        galaxies = _gama_one(galaxies)
+    lenses = read_lenses(galaxies.groups())
+    if not _has(lenses, "log_mass_guess"):
+        virial = floats(estimate_masses(lenses), "log_m200c_calibrated")
+        guess = convert_mass(virial, floats(lenses, "z"), galaxies.cosmology, "200c", "200m")
+        lenses["log_mass_guess"] = guess
+    return lenses, galaxies
 
 
 def mock_lens_sample(model: str = "alder", seed: int = 0, **simulation: Any) -> LensSample:
