@@ -43,7 +43,8 @@ def cosmos_lenses(centre: str = "galaxy") -> Table:
 
     The proxies are ``log_lx`` (erg/s at 0.1–2.4 keV), ``log_lx_scaled`` (L_X/E(z)), ``n_members``
     and ``log_central_stellar_mass``. ``log_m200c_xray`` is the catalogue's own mass, from L_X. The
-    members have no velocities and there is no ``r50``, so use `Cuts.annulus`.
+    members have no velocities and there is no ``r50``, so use `Cuts.annulus`. ``ra_xray`` and
+    ``dec_xray`` are there with either centre.
     """
     if centre not in _CENTRES:
         raise InputError(f"`centre` must be 'galaxy' or 'xray', not {centre!r}.")
@@ -52,6 +53,8 @@ def cosmos_lenses(centre: str = "galaxy") -> Table:
     names = {
         "group_id": "GROUP_ID",
         **dict(zip(("ra", "dec"), _CENTRES[centre], strict=True)),
+        "ra_xray": "ra",
+        "dec_xray": "dec",
         "z": "REDSHIFT",
         "n_members": "NMEM",
         "log_lx": "LX",

@@ -52,7 +52,7 @@ def write_table(
         )
     table = Table(table, copy=False)
     added = {"cosmology": cosmology, "parameters": parameters, "halolib_version": __version__}
-    if cosmology is not None:
+    if isinstance(cosmology := cosmology or table.meta.get("cosmology"), FLRW):
         added |= {"H0": 100 * cosmology.h, "Om0": cosmology.Om0}
     meta = _plain({**table.meta, **{key: item for key, item in added.items() if item is not None}})
     table.meta = {} if kind == "ascii.csv" else meta

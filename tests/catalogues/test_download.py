@@ -1,0 +1,98 @@
+import hashlib
+import io
+import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from halolib.catalogues import download
+from halolib.catalogues.download import DownloadError, fetch
+
+CONTENT = b"ra,dec\n" + b"1.5,2.5\n" * 5000
+
+
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A loopback server of `pages`, with an empty cache and a registry that points only at it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests.append(self.path)
+            body = server.pages.get(self.path)
+            self.send_response(404 if body is None else 200)
+            self.send_header("Content-Type", "text/html")
+            self.send_header("Content-Length", str(len(body or b"")))
+            self.end_headers()
+            self.wfile.write((body or b"")[: server.stop_after])
+
+        def log_message(self, *_):
+            pass
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    server.pages, server.requests, server.stop_after = {"/a.csv": CONTENT}, [], None
+    server.entry = {"dataset": "toy", "file": "a.csv", "sha256": sha256(CONTENT)}
+    server.entry["source"] = f"{server.url}/a.csv"
+    server.cached = lambda: [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    monkeypatch.setattr(download, "registry", lambda: {("toy", "a.csv"): server.entry})
+    monkeypatch.setenv("HALOLIB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("HALOLIB_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple/")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_file_is_fetched_once_and_again_if_it_is_damaged(server):
+    path = fetch("toy", "a.csv")
+    assert fetch("toy", "a.csv").read_bytes() == CONTENT and len(server.requests) == 1
+    path.write_bytes(CONTENT[:-1])
+    assert fetch("toy", "a.csv").read_bytes() == CONTENT and server.cached() == [path]
+
+
+@pytest.mark.parametrize(
+    ("page", "stop_after", "cause"),
+    [(CONTENT, 1000, "IncompleteRead"), (b"another file", None, "hash"), (None, None, "404")],
+    ids=["interrupted", "changed", "gone"],
+)
+def test_a_failed_download_leaves_nothing(server, page, stop_after, cause):
+    server.pages["/a.csv"], server.stop_after = page, stop_after
+    with pytest.raises(DownloadError, match=f"{cause}.*--data"):
+        fetch("toy", "a.csv")
+    assert server.cached() == []
+
+
+def test_the_local_folder_comes_first_and_is_checked(server, tmp_path):
+    local = tmp_path / "data" / "toy" / "a.csv"
+    local.parent.mkdir(parents=True)
+    local.write_bytes(CONTENT)
+    assert fetch("toy", "a.csv") == local
+    local.write_bytes(b"edited")
+    with pytest.raises(DownloadError, match="hash differs"):
+        fetch("toy", "a.csv")
+    assert local.read_bytes() == b"edited" and server.requests == server.cached() == []
+
+
+@pytest.mark.parametrize("genuine", [True, False])
+def test_a_file_inside_a_source_distribution(server, genuine):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        member = tarfile.TarInfo("toy-1.0/tests/a.csv")
+        member.size = len(CONTENT)
+        archive.addfile(member, io.BytesIO(CONTENT))
+    server.pages["/toy-1.0.tar.gz"] = buffer.getvalue()
+    server.pages["/simple/toy/"] = b'<a href="/toy-1.0.tar.gz">toy-1.0.tar.gz</a>'
+    server.entry["source"] = f"toy==1.0#sha256={sha256(buffer.getvalue() if genuine else b'')}"
+    if genuine:
+        assert fetch("toy", "a.csv").read_bytes() == CONTENT
+    else:
+        with pytest.raises(DownloadError, match=r"(?i)hash"):
+            fetch("toy", "a.csv")
+    assert len(server.cached()) == genuine
