@@ -16,6 +16,8 @@ from numpy.typing import ArrayLike, NDArray
 from halolib.errors import InputError
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.integer]
+Mask = NDArray[np.bool_]
 
 DEFAULT_COSMOLOGY = FlatLambdaCDM(H0=70, Om0=0.3, name="halolib")
 #: Newton's constant in Mpc (km/s)² / Msun.

@@ -62,7 +62,7 @@ def sample_posterior(
     """Sample until the chain is `lengths` autocorrelation times long, or has taken `max_steps`.
 
     `start` has a row for each walker. `log_probability` takes such rows and returns a value for
-    each, −inf outside the prior. Burn-in is three autocorrelation times and thinning is half of one.
+    each, −inf outside the prior. Burn-in is three autocorrelation times; thinning is half of one.
     """
     import emcee
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import uint64
 
-from halolib.cosmology import Array
+from halolib.cosmology import Array, Indices, Mask
 from halolib.lensing.parallel import kernel, over_rows
 
 _RUN = 256
@@ -29,7 +29,7 @@ def _fill_legendre(rows: Array, t: Array, count: int) -> None:
 
 @kernel
 def project(
-    start: Array, source: Array, t: Array, a1: Array, a2: Array, e: Array, out: Array
+    start: Indices, source: Indices, t: Array, a1: Array, a2: Array, e: Array, out: Array
 ) -> None:
     """Add Σ (a₁e₁ + a₂e₂) Pₖ(t) over each lens's pairs to out[lens, k]."""
     nodes = out.shape[1]
@@ -50,16 +50,16 @@ def project(
 
 @kernel
 def add_blocks(
-    larger: Array,
-    smaller: Array,
-    start: Array,
-    source: Array,
+    larger: Indices,
+    smaller: Indices,
+    start: Indices,
+    source: Indices,
     t: Array,
     a1: Array,
     a2: Array,
     n_sources: int,
     blocks: Array,
-    touched: Array,
+    touched: Mask,
 ) -> None:
     """Add Σ (a₁a₁′ + a₂a₂′) Pⱼ(t) Pₖ(t′) over the sources that each block's two lenses share."""
     nodes = blocks.shape[1]
@@ -97,7 +97,7 @@ def add_blocks(
 
 @kernel
 def _multiply(
-    first: int, last: int, start: Array, columns: Array, values: Array, v: Array, out: Array
+    first: int, last: int, start: Indices, columns: Indices, values: Array, v: Array, out: Array
 ) -> None:
     gathered, nodes = np.empty(v.shape[1]), len(values)
     for lens in range(first, last):
@@ -126,12 +126,12 @@ class BlockMatrix:
     limited by the speed of memory, so values are stored in single precision and summed in double.
     """
 
-    start: Array
-    columns: Array
+    start: Indices
+    columns: Indices
     values: Array
 
     @classmethod
-    def of(cls, blocks: Array, row: Array, column: Array, n_lenses: int) -> "BlockMatrix":
+    def of(cls, blocks: Array, row: Indices, column: Indices, n_lenses: int) -> "BlockMatrix":
         """The matrix that has blocks[i] at (row[i], column[i]), and its transpose opposite."""
         k, mirror = blocks.shape[1], row != column
         row, column = np.append(row, column[mirror]), np.append(column, row[mirror])

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from halolib.catalogues.sky import separation
-from halolib.cosmology import Array
+from halolib.cosmology import Array, Indices, Mask
 from halolib.errors import InputError
 from halolib.lensing.blocks import BlockMatrix, add_blocks, project
 from halolib.lensing.cuts import Apertures
@@ -48,16 +48,16 @@ def choose_nodes(half_range: Array, outer: Array) -> int:
 class Layout:
     """Where the nodes are, and which lenses overlap.
 
-    A pair at an angle θ has the coordinate t = (ln θ − `middle`)/`half_range`, from −1 to 1. Block i
-    joins lens `larger[i]` to lens `smaller[i]`, which may be itself.
+    A pair at an angle θ has the coordinate t = (ln θ − `middle`)/`half_range`, from −1 to 1.
+    Block i joins lens `larger[i]` to lens `smaller[i]`, which may be itself.
     """
 
     apertures: Apertures
     middle: Array
     half_range: Array
     nodes: int
-    larger: Array
-    smaller: Array
+    larger: Indices
+    smaller: Indices
 
     @classmethod
     def of(cls, apertures: Apertures, nodes: int | None = None) -> "Layout":
@@ -67,7 +67,8 @@ class Layout:
             raise InputError(
                 "The cuts leave no lens an annulus: check n_members, r50 and log_mass_guess."
             )
-        low, high = np.log(np.where(used, [apertures.inner, apertures.outer], [[0.1], [1]]))
+        low = np.log(np.where(used, apertures.inner, 0.1))
+        high = np.log(np.where(used, apertures.outer, 1))
         half_range = (high - low) / 2
         nodes = nodes or choose_nodes(
             half_range[used], (apertures.outer * apertures.distance)[used]
@@ -85,10 +86,11 @@ class Layout:
     @functools.cached_property
     def to_legendre(self) -> Array:
         """The matrix that turns node values into the coefficients of Legendre polynomials."""
-        return np.linalg.inv(legendre.legvander(legendre.leggauss(self.nodes)[0], self.nodes - 1))
+        t, _ = legendre.leggauss(self.nodes)
+        return np.linalg.inv(legendre.legvander(t, self.nodes - 1)).astype(float)
 
 
-def _overlaps(apertures: Apertures, used: Array, limit: int) -> tuple[Array, Array]:
+def _overlaps(apertures: Apertures, used: Mask, limit: int) -> tuple[Indices, Indices]:
     """Each lens with itself and with every smaller lens whose disc meets its own."""
     outer, index = apertures.outer, SkyIndex(apertures.ra, apertures.dec)
     size = np.argsort(np.argsort(outer, kind="stable"))
@@ -133,7 +135,7 @@ class Design:
         return cls(layout, pairs, t, (size * cos, size * sin), root_weight)
 
     def project(self, whitened: Array, out: Array) -> None:
-        """Add to `out` the b, in Legendre coefficients, of rows (χ₁, χ₂) in units of their noise."""
+        """Add to `out` the b, as Legendre coefficients, of rows (χ₁, χ₂) over their noise."""
         project(self.pairs.start, self.pairs.source, self.t, *self.along, whitened, out)
 
 
@@ -150,12 +152,12 @@ class Compressed:
     b_mirrored: Array
     matrix: BlockMatrix
     efficiency: Array
-    n_pairs: Array
+    n_pairs: Indices
     saturation: float
     noise_ratio: float
 
 
-def _sum_chunk(layout: Layout, over_errors: bool, chunk: Chunk) -> tuple[Array, dict[str, Array]]:
+def _sum_chunk(layout: Layout, over_errors: bool, chunk: Chunk) -> tuple[Mask, dict[str, Array]]:
     """One chunk's share of every sum, and the numbers of the blocks that it touches."""
     n, k = len(layout.middle), layout.nodes
     sources = chunk()
@@ -192,8 +194,8 @@ def compress(
         totals = {name: totals.get(name, 0) + value for name, value in sums.items()}
     if not used.any():
         raise InputError(
-            "No lens–source pair passes the cuts. Check that the two catalogues cover the same sky, "
-            "and that sources lie more than Cuts.min_dz behind the lenses."
+            "No lens–source pair passes the cuts. Check that the two catalogues cover the same "
+            "sky, and that sources lie more than Cuts.min_dz behind the lenses."
         )
     blocks = layout.to_legendre.T @ blocks[used] @ layout.to_legendre
     matrix = BlockMatrix.of(blocks, layout.larger[used], layout.smaller[used], len(layout.middle))

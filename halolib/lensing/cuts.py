@@ -54,9 +54,9 @@ class Apertures:
         distance = angular_diameter_distance(z, cosmology)
         # A lens at z = 0 bends no light. Past a radian, no lens is thin or its sky flat.
         with np.errstate(divide="ignore", invalid="ignore"):
-            angles = [np.where(z > 0, np.minimum(r / distance, 1), 0) for r in (inner, outer)]
+            low, high = (np.where(z > 0, np.minimum(r / distance, 1), 0) for r in (inner, outer))
         return cls(
-            ra, dec, z, unit_vectors(ra, dec), distance, *angles, min_dz, footprint, cosmology
+            ra, dec, z, unit_vectors(ra, dec), distance, low, high, min_dz, footprint, cosmology
         )
 
 

@@ -1,8 +1,8 @@
 """The critical surface density (Han's Eq. 17) and its inverse, the lensing efficiency s.
 
 With d the transverse comoving distance and q = √(1 + Ω_k (H₀d/c)²)/d, the ratio D_ls/D_s is
-d_l (q_l − q_s). So s = 1/Σ_crit = A_l max(q_l − q_s, 0): one number for each source and two for each
-lens, in any cosmology, and zero for a source in front.
+d_l (q_l − q_s). So s = 1/Σ_crit = A_l max(q_l − q_s, 0): one number for each source and two for
+each lens, in any cosmology, and zero for a source in front.
 """
 
 import astropy.units as u

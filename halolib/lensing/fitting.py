@@ -65,7 +65,7 @@ class Problem:
     def haloes(
         self, values: Array, shifts: Array | None = None
     ) -> tuple[Array, Array | float, Array | None]:
-        """Log masses, concentration and central mass, with a case for each row of `shifts` in dex."""
+        """Log masses, concentration and central mass, for each row of `shifts` in dex."""
         count = len(self.relation.names)
         shifts = np.zeros((1, 1 + len(self.free))) if shifts is None else shifts
         log_mass = self.relation.predict(values[:count])[0][:, None] + shifts[:, 0]

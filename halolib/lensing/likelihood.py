@@ -12,7 +12,7 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from halolib.catalogues.readers import read_lenses
-from halolib.cosmology import Array, cosmology_of
+from halolib.cosmology import Array, Indices, cosmology_of
 from halolib.errors import HalolibWarning, InputError
 from halolib.lensing.compression import Compressed, Layout, compress
 from halolib.lensing.cuts import Cuts
@@ -69,7 +69,7 @@ class LensingLikelihood:
         warn_if_misoriented(np.sum(v * data.b) / noise, np.sum(v * data.b_mirrored) / noise)
 
     @property
-    def n_pairs(self) -> Array:
+    def n_pairs(self) -> Indices:
         """How many sources each lens has after the cuts."""
         return self.compressed.n_pairs
 
@@ -251,7 +251,7 @@ class LensingLikelihood:
     def _warn_about(self, fit: Fit) -> None:
         if fit.significance < 2:
             message = (
-                f"There is no significant signal (TS = {fit.ts:.1f}), so this fit measures no mass. "
+                f"There is no significant signal (TS = {fit.ts:.1f}), so no mass is measured. "
                 "For an upper limit, use sample()."
             )
             warnings.warn(message, HalolibWarning, stacklevel=3)
@@ -260,9 +260,14 @@ class LensingLikelihood:
         apertures, log_mass = self.layout.apertures, np.clip(fit.log_masses, *LOG_MASS_RANGE)
         inner = apertures.inner * apertures.distance
         sigma = self.halo.surface_density(inner, log_mass, apertures.z, self.cosmology).value
-        if strong := np.sum(sigma * self.compressed.efficiency > MAX_CONVERGENCE):
+        strong, v = (
+            sigma * self.compressed.efficiency > MAX_CONVERGENCE,
+            self._node_values(log_mass),
+        )
+        signal = np.sum(v * (self.compressed.matrix @ v), axis=1)
+        if signal[strong].sum() > 0.05 * signal.sum():  # a stray lens in thousands moves nothing
             message = (
-                f"For {strong} of the lenses, the convergence at the inner cut is above "
+                f"For {strong.sum()} of the lenses, the convergence at the inner cut is above "
                 f"{MAX_CONVERGENCE}, where lensing is no longer weak. Raise the inner cut."
             )
             warnings.warn(message, HalolibWarning, stacklevel=3)

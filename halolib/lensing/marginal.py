@@ -12,7 +12,7 @@ import numpy as np
 from astropy.table import Table
 from numba import uint64
 
-from halolib.cosmology import Array
+from halolib.cosmology import Array, Indices
 from halolib.errors import InputError
 from halolib.lensing.fitting import Estimate, Problem
 from halolib.lensing.newton import covariance_from, maximise
@@ -37,8 +37,8 @@ class MarginalFit(Estimate):
 
 @kernel
 def _sweep(
-    start: Array,
-    columns: Array,
+    start: Indices,
+    columns: Indices,
     values: Array,
     b: Array,
     profiles: Array,
@@ -111,7 +111,7 @@ class MassGrids:
         width = self.scatter or np.hypot(values[-1], MIN_SCATTER)
         return np.nan_to_num(mean), width, derivatives
 
-    def _regrid(self, lenses: Array, low: Array, high: Array) -> None:
+    def _regrid(self, lenses: Indices, low: Array, high: Array) -> None:
         self.grid[lenses] = np.linspace(low, high, _POINTS, axis=1)
         masses = np.where(self.present[lenses, None], self.grid[lenses], np.nan)
         v = self.problem.profiles(masses, lenses=lenses)

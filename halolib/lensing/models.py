@@ -15,7 +15,7 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from halolib.catalogues.columns import floats
-from halolib.cosmology import Array
+from halolib.cosmology import Array, Mask
 from halolib.errors import HalolibWarning, InputError
 
 _TYPICAL_LOG_MASS = 13.5
@@ -26,8 +26,8 @@ class Relation:
     """A model tied to a table of lenses.
 
     `predict` takes the parameters to each lens's log mass (NaN if it is left out) and to the
-    derivatives of those, indexed [lens, parameter]. A fit tries each of the `starts`. Adding `level`
-    to the parameters multiplies every mass by ten.
+    derivatives of those, indexed [lens, parameter]. A fit tries each of the `starts`. Adding
+    `level` to the parameters multiplies every mass by ten.
     """
 
     names: tuple[str, ...]
@@ -35,7 +35,7 @@ class Relation:
     level: Array
     predict: Callable[[Array], tuple[Array, Array]]
 
-    def restricted(self, where: Array, others: Array) -> "Relation":
+    def restricted(self, where: Mask, others: Array) -> "Relation":
         """The relation for the lenses in `where`, with all the rest held at the masses `others`."""
 
         def predict(values: Array) -> tuple[Array, Array]:
@@ -74,7 +74,7 @@ def _log_ratio(lenses: Table, name: str, pivot: ArrayLike) -> Array:
     column, log_pivot = (_logarithm(name, x) for x in _in_column_unit(lenses, name, pivot))
     if np.isnan(log_pivot) or (name.startswith("log_") and abs(log_pivot) > 100):
         raise InputError(
-            f"The pivot of {name!r} must be a typical value of that column, not {pivot}."
+            f"The pivot of {name!r} must be a typical value of that column, not {pivot!s}."
         )
     if np.isnan(column).all():
         raise InputError(f"No lens has a usable value of {name!r}.")
@@ -141,7 +141,7 @@ class Binned:
     edges: ArrayLike
     per: str | None = None
 
-    def members(self, lenses: Table) -> Array:
+    def members(self, lenses: Table) -> Mask:
         """Whether each lens is in each bin, indexed [lens, bin]."""
         column, edges = _in_column_unit(lenses, self.proxy, self.edges)
         if edges.ndim != 1 or len(edges) < 2 or not np.all(np.diff(edges) > 0):
@@ -153,7 +153,7 @@ class Binned:
         members = self.members(lenses)
         filled = np.flatnonzero(members.any(axis=0))
         if not len(filled):
-            raise InputError(f"No lens has a {self.proxy!r} between the bin edges {self.edges}.")
+            raise InputError(f"No lens has a {self.proxy!r} between the bin edges {self.edges!s}.")
         offset = np.where(members.any(axis=1), 0, np.nan)
         if self.per:
             offset += _log_ratio(lenses, self.per, 0 if self.per.startswith("log_") else 1)

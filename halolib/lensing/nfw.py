@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import astropy.units as u
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
 
 from halolib import halos
-from halolib.cosmology import DEFAULT_COSMOLOGY, Array
+from halolib.cosmology import DEFAULT_COSMOLOGY, Array, Indices
 from halolib.errors import InputError
 from halolib.lensing.parallel import kernel, over_rows
 
@@ -134,8 +135,8 @@ def profile_sums(
 @kernel
 def _add_shear(
     spline: Array,
-    start: Array,
-    source: Array,
+    start: Indices,
+    source: Indices,
     log_r: Array,
     cos: Array,
     sin: Array,
@@ -154,7 +155,7 @@ def _add_shear(
             field[s, 2] += amplitude[lens] * kappa_efficiency[p] * f
 
 
-def add_shear(*pairs_scales_and_field: Array) -> None:
+def add_shear(*pairs_scales_and_field: Any) -> None:
     """Add each pair's γ₁, γ₂ and κ to its source's row of the field (Han's Eq. 13 and 16)."""
     _add_shear(_spline(), *pairs_scales_and_field)
 
@@ -199,7 +200,7 @@ class NFW:
         self, log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, boost: ArrayLike = 1.0
     ) -> tuple[Array, Array]:
         """ln(rₛ/Mpc), and 2ρₛrₛ in Msun/pc², with the concentration multiplied by `boost`."""
-        c = self.concentrations(log_mass, z, cosmology) * boost
+        c = self.concentrations(log_mass, z, cosmology) * np.asarray(boost)
         scale = halos.halo_radius(log_mass, z, cosmology, self.definition) / c
         mass = np.exp(np.log(10) * np.asarray(log_mass, float))
         return np.log(scale), mass / (2e12 * np.pi * scale**2 * halos.nfw_enclosed(c))

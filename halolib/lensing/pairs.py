@@ -3,20 +3,22 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 from astropy.table import Table
 from numba import uint64
+from numpy.typing import NDArray
 
 from halolib.catalogues.sources import SourceArrays, source_arrays
 from halolib.catalogues.streams import SourceStream
-from halolib.cosmology import Array
+from halolib.cosmology import Array, Indices
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.efficiency import lens_strength, mean_efficiency, nearness
 from halolib.lensing.parallel import kernel
 from halolib.lensing.sky_index import SkyIndex
 
-Sources = Table | SourceStream
+Sources: TypeAlias = Table | SourceStream
 Chunk = Callable[[], SourceArrays]
 
 _CHUNK_ROWS = 2**18
@@ -24,10 +26,11 @@ _PAIRS_IN_CACHE = 2**15
 _PAIRS_IN_MEMORY = 2**21
 
 
-def take(sources: SourceArrays, rows: slice | Array) -> SourceArrays:
+def take(sources: SourceArrays, rows: slice | Indices) -> SourceArrays:
     """Some rows of `sources`."""
     columns = {field.name: getattr(sources, field.name) for field in fields(sources)}
-    return replace(sources, **{k: v[rows] for k, v in columns.items() if isinstance(v, np.ndarray)})
+    taken: dict[str, Any] = {k: v[rows] for k, v in columns.items() if isinstance(v, np.ndarray)}
+    return replace(sources, **taken)
 
 
 def split(sources: SourceArrays, parts: int | None = None) -> list[SourceArrays]:
@@ -66,13 +69,13 @@ def noise_sums(sources: SourceArrays) -> Array:
 
 
 @kernel
-def _gather(values: Array, index: Array) -> Array:
+def _gather(values: Array, index: Indices) -> Array:
     return values[index]
 
 
 @kernel
 def _geometry(
-    start: Array,
+    start: Indices,
     lenses: Array,
     x_: Array,
     y_: Array,
@@ -104,7 +107,7 @@ def _geometry(
 
 
 @kernel
-def _efficiency(start: Array, source: Array, strength: Array, q_lens: Array, q: Array) -> Array:
+def _efficiency(start: Indices, source: Indices, strength: Array, q_lens: Array, q: Array) -> Array:
     out = np.empty(len(source))
     for lens in range(len(start) - 1):
         for p in range(start[lens], start[lens + 1]):
@@ -146,14 +149,14 @@ class Pairs:
 
     sky: Sky
     lenses: slice
-    start: Array
-    source: Array
+    start: Indices
+    source: Indices
 
     @functools.cached_property
     def _points(self) -> list[Array]:
         return [_gather(axis, self.source) for axis in self.sky.index.vectors]
 
-    def repeat(self, values: Array) -> Array:
+    def repeat(self, values: NDArray) -> NDArray:
         """Spread one value for each of all the lenses over the pairs."""
         return np.repeat(values[self.lenses], np.diff(self.start))
 
@@ -168,7 +171,8 @@ class Pairs:
         """
         centres = self.sky.apertures.vectors if centres is None else centres
         angle, cos, sin = np.empty((3, len(self.source)))
-        _geometry(self.start, centres[self.lenses], *self._points, angle, cos, sin)
+        x, y, z = self._points
+        _geometry(self.start, centres[self.lenses], x, y, z, angle, cos, sin)
         return angle, cos, sin
 
     def efficiency(self, q: Array | None = None) -> tuple[Array, Array]:
@@ -200,7 +204,7 @@ class Pairs:
 
 
 def whole_pairs(sources: SourceArrays, apertures: Apertures) -> Iterator[Pairs]:
-    """The pairs of all the lenses at once, for as many of the sources at a time as fit in memory."""
+    """The pairs of all the lenses at once, for as many sources at a time as fit in memory."""
     if len(sources.ra) == 0:
         return
     pairs = next(Sky(sources, apertures).pairs(max(_PAIRS_IN_MEMORY, 4 * len(apertures.z))))

@@ -48,7 +48,8 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], client: Any = No
         submit = functools.partial(client.submit, _apply, shared, pure=False)
         window = 2 * max(sum(client.nthreads().values()), 1)
     elif thread_count() > 1:
-        submit, window = functools.partial(_pool(os.getpid()).submit, function), thread_count() + 1
+        pool: Any = _pool(os.getpid())
+        submit, window = functools.partial(pool.submit, function), thread_count() + 1
     else:
         yield from map(function, items)
         return

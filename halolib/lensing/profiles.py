@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from halolib.cosmology import Array
+from halolib.cosmology import Array, Indices
 from halolib.lensing.compression import Layout
 from halolib.lensing.nfw import NFW, profile_sums
 
@@ -58,7 +58,7 @@ class NodeProfiles:
         log_mass: Array,
         boost: ArrayLike = 1.0,
         point_mass: Array | None = None,
-        lenses: slice | Array = slice(None),
+        lenses: slice | Indices = slice(None),
     ) -> Array:
         """v, indexed [lens, case, node], for `log_mass` indexed [lens, case]. NaN means no halo.
 

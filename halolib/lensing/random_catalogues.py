@@ -14,7 +14,7 @@ from scipy import special
 from tqdm import tqdm
 
 from halolib.catalogues.sky import unit_vectors
-from halolib.cosmology import Array
+from halolib.cosmology import Array, Indices
 from halolib.errors import InputError
 from halolib.lensing.compression import Design
 from halolib.lensing.efficiency import nearness
@@ -35,7 +35,7 @@ _NORMAL = special.ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
 
 
 @kernel
-def _true_nearness(z: Array, z_err: Array, normal: Array, draws: Array, reach: Array) -> Array:
+def _true_nearness(z: Array, z_err: Array, normal: Array, draws: Indices, reach: Array) -> Array:
     """q at redshifts drawn by Eq. 26, from 1/q tabulated on `_Z_GRID`."""
     q = np.empty(len(z))
     for s in range(len(z)):
@@ -46,7 +46,9 @@ def _true_nearness(z: Array, z_err: Array, normal: Array, draws: Array, reach: A
 
 
 @kernel
-def _whitened_shapes(field: Array, gain: Array, noise: float, normal: Array, draws: Array) -> Array:
+def _whitened_shapes(
+    field: Array, gain: Array, noise: float, normal: Array, draws: Indices
+) -> Array:
     shapes = np.empty((len(field), 2))
     for s in range(len(field)):
         for axis in range(2):
@@ -158,8 +160,8 @@ class RandomCatalogues:
         reach = 1 / nearness(_Z_GRID, profiles.layout.apertures.cosmology)
         for total, truth, stream in zip(b, haloes, streams, strict=True):
             draws, efficiency = stream.random_raw(rows).view(np.uint16).reshape(rows, 4), observed
-            if self.systematics.moves(sources):
-                q = _true_nearness(sources.z, sources.z_err, _NORMAL, draws, reach)
+            if priors := self.systematics.redshift_priors(sources):
+                q = _true_nearness(*priors, _NORMAL, draws, reach)
                 efficiency = pairs.efficiency(q)
             field = np.zeros((rows, 3))
             truth.add_to(field, pairs, efficiency)

@@ -126,8 +126,8 @@ def lens_sources(
         true_lenses(lenses, log_mass, systematics, seed, cosmology),
     )
     true = arrays
-    if systematics.moves(arrays):
-        true = replace(arrays, z=np.random.default_rng([seed, 3]).normal(arrays.z, arrays.z_err))
+    if priors := systematics.redshift_priors(arrays):
+        true = replace(arrays, z=np.random.default_rng([seed, 3]).normal(*priors))
     g1, g2, _ = shear_field(
         haloes, haloes["log_mass"], true, saturation=saturation(arrays), **field
     )

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from halolib.catalogues.sky import unit_vectors
-from halolib.cosmology import Array
+from halolib.cosmology import Array, Indices
 from halolib.lensing.parallel import kernel
 
 
 @kernel
-def _sort_into_cells(ra: Array, dec: Array, grid: Array, columns: int, start: Array) -> Array:
+def _sort_into_cells(ra: Array, dec: Array, grid: Array, columns: int, start: Indices) -> Indices:
     """A counting sort. `start` becomes the first sorted point of each cell."""
     cell = np.empty(len(ra), np.uint32)
     for i in range(len(ra)):
@@ -32,11 +32,11 @@ def _select(
     points: Array,
     grid: Array,
     columns: int,
-    cell_start: Array,
-    start: Array,
-    found: Array,
+    cell_start: Indices,
+    start: Indices,
+    found: Indices,
 ) -> int:
-    """List the points of each disc from `first` until `found` may overflow; return the next disc."""
+    """List each disc's points, from `first` until `found` may overflow. Return the next disc."""
     x, y, z, rank, reach = points[0], points[1], points[2], points[3], points[4]
     rows, count = (len(cell_start) - 2) // columns, np.uint64(0)
     for lens in range(first, len(discs)):
@@ -97,7 +97,7 @@ class SkyIndex:
 
     def search(
         self, ra: Array, dec: Array, inner: Array | None, outer: Array, min_rank: Array, batch: int
-    ) -> Iterator[tuple[slice, Array, Array]]:
+    ) -> Iterator[tuple[slice, Indices, Indices]]:
         """Yield (lenses, start, found) for runs of lenses that have about `batch` points in all.
 
         The points of the run's i-th lens are found[start[i]:start[i + 1]].
@@ -112,7 +112,8 @@ class SkyIndex:
             start = np.empty(len(discs) - first + 1, np.uint32)
             start[0] = 0
             found = np.empty(batch + len(self.order), np.uint32)
-            cells = self._grid, self._columns, self._start
-            last = _select(first, discs, self._points, *cells, start, found)
+            last = _select(
+                first, discs, self._points, self._grid, self._columns, self._start, start, found
+            )
             yield slice(first, last), start[: last - first + 1], found[: start[last - first]]
             first = last

@@ -12,7 +12,7 @@ from astropy.table import MaskedColumn, Table
 from halolib.catalogues.columns import floats
 from halolib.catalogues.readers import read_lenses
 from halolib.catalogues.sources import SourceArrays
-from halolib.cosmology import Array, cosmology_of
+from halolib.cosmology import Array, Indices, Mask, cosmology_of
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures, Cuts
 from halolib.lensing.nfw import SURFACE_DENSITY
@@ -29,8 +29,8 @@ _FROM_E1, _FROM_E2, _CROSS, _NORM, _RADIUS, _COUNT = range(6)
 
 @kernel
 def _add_pairs(
-    start: Array,
-    source: Array,
+    start: Indices,
+    source: Indices,
     angle: Array,
     cos: Array,
     sin: Array,
@@ -161,7 +161,7 @@ def stack(
     norm, centres = np.where(empty, 1, sums[_NORM]), (radii[1:] + radii[:-1]) / 2
     matrix = shared * measured / implied / np.outer(norm, norm)
 
-    def density(values: Array, mask: Array = empty) -> MaskedColumn:
+    def density(values: Array, mask: Mask = empty) -> MaskedColumn:
         return MaskedColumn(values, mask=mask, unit=SURFACE_DENSITY)
 
     profile = Table(meta={"comoving": comoving, "min_dz": min_dz, "cosmology": cosmology})

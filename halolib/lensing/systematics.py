@@ -54,9 +54,11 @@ class Systematics:
         ra, dec = sky.offset(apertures.ra, apertures.dec, angle * east, angle * north)
         return ra, dec, log_mass + self.mass_scatter * scatter
 
-    def moves(self, sources: SourceArrays) -> bool:
-        """Whether the true redshifts of these sources differ from their catalogue's."""
-        return self.photo_z and sources.z is not None and sources.z_err is not None
+    def redshift_priors(self, sources: SourceArrays) -> tuple[Array, Array] | None:
+        """The mean and width of each true redshift, or None if the catalogue's are exact."""
+        if self.photo_z and sources.z is not None and sources.z_err is not None:
+            return sources.z, sources.z_err
+        return None
 
 
 #: The catalogues are exactly right.

@@ -49,7 +49,7 @@ def crowded_field(centre, n_lenses=25, n_sources=6000, radius=0.25, seed=0):
 
 
 class PairSum:
-    """Han's Eq. 13–20 with the paper's cuts, for distortions with x east and a shape noise of 0.05."""
+    """Han's Eq. 13–20 with the paper's cuts, for distortions with x east and shape noise 0.05."""
 
     def __init__(self, lenses, sources, cosmo=COSMO):
         at, behind = (SkyCoord(t["ra"], t["dec"], unit="deg") for t in (lenses, sources))

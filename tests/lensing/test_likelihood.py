@@ -97,7 +97,6 @@ def test_galsim_shapes_give_back_their_mass(mass, kind, nz):
     table, options = galsim_shapes(mass, kind, nz)
     sources = hl.read_sources(table, x_axis="west", **options)
     fit = hl.LensingLikelihood(one_lens(mass), sources, halo=hl.NFW("200c", 4)).fit(hl.PowerLaw())
-    print(mass, kind, nz, fit.values["log_mass"] - np.log10(mass))
     assert fit.values["log_mass"] == pytest.approx(np.log10(mass), abs=0.01)
 
 
@@ -166,7 +165,9 @@ def test_relative_weights_give_honest_errors(field):
     table["weight"] = 10 ** rng.uniform(0, 1.5, len(table))
     signal, fits = field.plain.predict(field.truth) / 2, []
     for _ in range(60):
-        table["e1"], table["e2"] = [signal.real, signal.imag] + rng.normal(0, 0.2, (2, len(table)))
+        table["e1"], table["e2"] = np.array([signal.real, signal.imag]) + rng.normal(
+            0, 0.2, (2, len(table))
+        )
         sources = hl.read_sources(table, kind="shear", x_axis="east")
         fits.append(hl.LensingLikelihood(field.lenses, sources, nodes=5).fit(hl.PowerLaw()))
     scatter = np.std([fit.values["log_mass"] for fit in fits])

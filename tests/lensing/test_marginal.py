@@ -41,7 +41,6 @@ def test_three_overlapping_lenses_match_brute_force(radius, n_sources):
     sources = hl.read_sources(table, kind="distortion", x_axis="east", shape_noise=0.05)
     likelihood = hl.LensingLikelihood(lenses, sources, reduced_shear=False)
     result = likelihood.marginalise(hl.PowerLaw(), hl.Systematics(False, 0, 0.5))
-    print(result.values, best.x, result.errors, 0.1 / np.sqrt(fall))
     assert result.values["log_mass"] == pytest.approx(best.x, abs=0.02)
     assert result.errors["log_mass"] == pytest.approx(0.1 / np.sqrt(fall), rel=0.1)
     first = np.exp(joint(best.x) + best.fun).sum(axis=(1, 2))
@@ -90,7 +89,6 @@ def test_the_marginal_fit_has_no_bias_where_the_plain_fit_has():
         marginal.append((result.values["log_mass"] - 13.5, result.errors["log_mass"]))
         plain.append(likelihood.fit(model).values["log_mass"] - 13.5)
     offsets, errors = np.transpose(marginal)
-    print(offsets.mean(), offsets.std(), errors.mean(), np.mean(plain))
     assert abs(offsets.mean()) < 0.03
     assert np.mean(plain) > 0.07
     assert np.std(offsets / errors) == pytest.approx(1, abs=0.35)
@@ -101,7 +99,6 @@ def test_a_free_scatter_is_recovered_from_deep_sources(scatter):
     truth = hl.Systematics(mass_scatter=scatter)
     likelihood, masses = survey(0, truth, imaging="lsst", thin=20)
     result = likelihood.marginalise(MODEL, fit_scatter=True)
-    print(result.values, result.errors)
     expected = {"log_mass": 13.5, "log_mass_guess": 1, "mass_scatter": scatter}
     for name, value in expected.items():
         assert result.values[name] == pytest.approx(value, abs=2.5 * result.errors[name])
