@@ -24,8 +24,8 @@ def find_groups(
     galaxies: Any,
     survey: Survey | str | float,
     *,
-    b0: float = 0.06,
-    r0: float = 32.0,
+    b0: float = 0.07,
+    r0: float = 24.0,
     cosmology: FLRW = DEFAULT_COSMOLOGY,
     columns: dict[str, str] | None = None,
 ) -> Table:
@@ -33,7 +33,8 @@ def find_groups(
 
     Two galaxies are friends if they are within `b0` n^(−1/3) across the line of sight, and about
     `r0` times that along it, where n(z) is the catalogue's own mean density (Robotham et al. 2011).
-    The defaults are GAMA's, and the groups do not depend on h.
+    The groups do not depend on h. The defaults are chosen to reproduce G3C v10 from its galaxies.
+    GAMA's later b0 = 0.06 and R0 = 32 were set with nessie at h = 0.7, and are b0 = 0.086 here.
 
     `galaxies` and `columns` are as for `read_galaxies`: give every galaxy of the survey, not just
     the members of groups. `survey` is a `Survey`, "gama", or the area in square degrees. Galaxies

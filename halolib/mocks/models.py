@@ -3,6 +3,7 @@
 import functools
 from dataclasses import dataclass, replace
 
+import numpy as np
 from astropy.cosmology import FlatLambdaCDM
 from numpy.typing import ArrayLike
 
@@ -68,11 +69,17 @@ class Model:
         """The power spectrum's parameters, as the functions of `halolib.halos` take them."""
         return {"sigma8": self.sigma8, "ns": self.ns}
 
-    def mass_function(self, log_m200m: ArrayLike, z: float) -> Array:
-        """The input halo mass function (Tinker et al. 2008), per comoving Mpc³ per dex."""
-        return halos.mass_function(
-            log_m200m, z, self.cosmology, "200m", sigma8=self.sigma8, ns=self.ns
+    def mass_function(self, log_mass: ArrayLike, z: float, definition: str = "200m") -> Array:
+        """The input halo mass function, per comoving Mpc³ per dex.
+
+        It is that of Tinker et al. (2008) in M200m, converted to `definition` as each halo is.
+        """
+        below, at, above = (
+            halos.convert_mass(np.add(log_mass, step), z, self.cosmology, definition, "200m")
+            for step in (-0.01, 0, 0.01)
         )
+        phi = halos.mass_function(at, z, self.cosmology, "200m", sigma8=self.sigma8, ns=self.ns)
+        return phi * (above - below) / 0.02
 
 
 @functools.cache

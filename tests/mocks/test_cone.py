@@ -22,13 +22,17 @@ SMALL = replace(mocks.SELECTIONS["gama-like"], footprint=hl.Footprint([(355, 5, 
 
 
 @pytest.mark.parametrize("name", mocks.MODELS)
-def test_haloes_follow_the_input_mass_function(name):
+@pytest.mark.parametrize("definition", ["200m", "200c"])
+def test_haloes_follow_the_input_mass_function(name, definition):
     cone = mocks.light_cone(name, "gama2")
     edges, shells = np.arange(12, 14.7, 0.2), np.linspace(0, 0.6, 13)
     listed = cone.haloes[cone.haloes["z"] < shells[-1]]
     volumes = cone.survey.footprint.sky_fraction * np.diff(comoving_volume(shells, cone.cosmology))
-    measured = binned_mass_function(listed["log_m200m"], volumes.sum(), edges)
-    at = [mocks.MODELS[name].mass_function(measured["log_mass"], z) for z in shells[1:] - 0.025]
+    measured = binned_mass_function(listed[f"log_m{definition}"], volumes.sum(), edges)
+    at = [
+        mocks.MODELS[name].mass_function(measured["log_mass"], z, definition)
+        for z in shells[1:] - 0.025
+    ]
     assert np.abs(np.log10(measured["phi"] / np.average(at, 0, volumes))).max() < 0.1
 
 

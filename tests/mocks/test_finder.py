@@ -45,7 +45,7 @@ def test_finder_recovers_the_groups_of_gama():
     found = hl.find_groups(real.galaxies, "gama")
     assert len(hl.measure_groups(found)) == pytest.approx(9718, rel=0.1)
     assert np.mean((ids(found) > 0) == (ids(real.galaxies) > 0)) > 0.85
-    assert calculate_s_total(ids(found), ids(real.galaxies), 3) > 0.5
+    assert calculate_s_total(ids(found), ids(real.galaxies), 3) > 0.65
 
 
 def test_galaxies_without_friends_stay_alone():

@@ -57,8 +57,11 @@ def test_a_light_cone_goes_in_by_path_and_mapping(tmp_path):
     sample = samples.galaxy_sample(str(path), columns=columns, cosmology=mock.cosmology)
     assert sample.provenance == "simulated"
     read, expected = sample.groups(), mock.groups()
-    for name in ("sigma_v", "log_top3_stellar_mass", "log_m200c_true", "log_m200m_true"):
-        np.testing.assert_allclose(read[name], expected[name], atol=1e-3)
+    for name in ("sigma_v", "log_top3_stellar_mass", "log_m200c_true"):
+        np.testing.assert_allclose(read[name], expected[name])
+    z = sample.galaxies["z"][read["central_row"]]
+    back = hl.halos.convert_mass(read["log_m200m_true"], z, mock.cosmology, "200m", "200c")
+    np.testing.assert_allclose(back, expected["log_m200c_true"])
 
     theirs["mvir"] /= 1e10
     Table(theirs).write(path, overwrite=True)
