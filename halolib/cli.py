@@ -203,7 +203,7 @@ def _parser(
 
     run = command("run", _run, "execute one chapter, for a notebook, a page and result tables")
     run.add_argument("chapter", nargs="?", metavar="CHAPTER",
-                     help="a chapter, case study or .ipynb file; omit it for a list")  # fmt: skip
+                     help="a chapter or a case study; omit it for a list")  # fmt: skip
     _add_page_options(run, "out")
 
     add = command(

@@ -42,7 +42,7 @@ _STYLE = """<style>
 figure.hl{margin:.6em 0 1em;max-width:56em;text-align:left}
 figure.hl>img,figure.hl>svg{display:block;max-width:100%;height:auto;margin:0 auto;\
 background:#fff;border-radius:6px}
-figure.hl figcaption{margin:.6em 0;font-size:.92em;line-height:1.5;text-align:left;color:inherit}
+figure.hl figcaption{margin:.6em 0;font:inherit;font-size:.92em;text-align:left;color:inherit}
 .hl-data{color:#fff;font-size:.8em;font-weight:600;padding:.15em .6em;border-radius:1em;\
 margin-right:.4em;white-space:nowrap}
 .hl-scroll{overflow-x:auto}
@@ -140,7 +140,7 @@ def _number(value: float, digits: int) -> str:
 
 
 def _unit(unit: u.UnitBase) -> str:
-    return escape(unit.to_string("unicode").replace("dex(", "log("))
+    return escape(unit.to_string("unicode").replace("dex(", "log(").replace("°", "deg"))
 
 
 def _with_maths(string: str) -> str:

@@ -1,6 +1,7 @@
 """Execute one page with papermill, in a kernel of this interpreter, and tidy what comes out."""
 
 import json
+import logging
 import os
 import re
 import sys
@@ -17,6 +18,8 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
 from halolib.publishing.pages import Notebook, Page, write_notebook
+
+logging.getLogger("papermill").setLevel(logging.CRITICAL)  # `execute` reports failures itself
 
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",

@@ -140,9 +140,7 @@ class Book:
         return [self._case_study(path) for path in self._case_study_files().values()]
 
     def page(self, name: str) -> Page:
-        """The chapter or case study of this name, or the notebook at this path."""
-        if name.endswith(".ipynb"):
-            return Page(Path(name).stem, Path(name))
+        """The chapter or case study of this name."""
         studies = self._case_study_files()
         require_known(name, [*self.chapters, *studies], "There is no chapter")
         return self.chapters.get(name) or self._case_study(studies[name])

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import nbformat
+import psutil
 import pytest
 from astropy.table import Table
 
@@ -91,6 +92,18 @@ def test_run_writes_a_clean_notebook_a_page_and_tables(book, tmp_path, monkeypat
     page = Path("out/first.html").read_text(encoding="utf-8").partition("<footer>")[0]
     assert "mind the &lt;gap&gt;" in page
     assert "<script>" not in page and "<a " not in page
+
+
+def test_a_failure_stops_the_chapters_that_run_beside_it(book, capfd):
+    slow = book.chapters["second"].path
+    slow.write_text(
+        slow.read_text().replace("with open", "import time; time.sleep(100)\\nwith open")
+    )
+    assert main(["build", "-j", "2", "-p", "fail", "true"]) == 1
+    assert capfd.readouterr().err.startswith("halolib: first failed in cell 3")
+    assert executions() == ["first"]
+    assert not any("ipykernel_launcher" in child.cmdline() for child in psutil.Process().children())
+    assert not Path("_build").exists()
 
 
 def test_a_changed_input_file_reruns_the_page(book):
