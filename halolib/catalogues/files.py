@@ -45,7 +45,10 @@ def load_table(source: Any, expected: Collection[str] = (), labels: Collection[s
         if hasattr(source, "dtypes"):  # A DataFrame; pandas itself is optional.
             named_index = source.index.name is not None and source.index.name not in source
             return Table.from_pandas(source, index=named_index)
-        return Table(source, copy=False)
+        try:
+            return Table(source, copy=False)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"Expected a path, a Table or a DataFrame. {error}") from error
     path = Path(source).expanduser()
     with _reading(path):
         return _with_cosmology(_read_file(path, expected, labels))

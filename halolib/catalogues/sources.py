@@ -1,6 +1,6 @@
 """The reader for catalogues of galaxy shapes."""
 
-import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -179,12 +179,20 @@ def _redshift_column(table: Table) -> str:
     return "z_bin"
 
 
+def _by_bin(table: Table) -> dict[int, Any]:
+    """A lone n(z), or the bins of a table with Z_MID, BIN1, BIN2..., as surveys publish them."""
+    bins = {int(name[3:]): name for name in table.colnames if re.fullmatch(r"BIN\d+", name)}
+    if bins and "Z_MID" in table.colnames:
+        return {label: {"z": table["Z_MID"], "n": table[name]} for label, name in bins.items()}
+    return {0: table}
+
+
 def _distributions(nz: Any, preset: Preset) -> dict[str, dict[str, list[float]]]:
     """Each bin's redshifts and their probabilities, as plain lists that any header can hold."""
     if isinstance(nz, list | tuple):
         nz = dict(enumerate(nz))
-    elif isinstance(nz, str | os.PathLike) or not isinstance(nz, Mapping) or "z" in nz:
-        nz = {0: nz}
+    elif not isinstance(nz, Mapping) or "z" in nz:
+        nz = _by_bin(load_table(nz, ("z", "n", "Z_MID", "BIN1")))
     try:
         tables = {int(label): table for label, table in nz.items()}
     except ValueError as error:

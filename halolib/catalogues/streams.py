@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from astropy.table import Table
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from halolib.catalogues.cleaning import ColumnMap, judge, row_hashes
 from halolib.catalogues.files import layout, load_rows

@@ -119,6 +119,7 @@ def _calibrate(
     problem = _Problem(name, form, x, truth)
     best = problem.maximise(_starts(form))
     posterior = problem.sample(best, seed, max_steps) if mcmc else None
+    zero_point = -float(np.median(best.fun))
     return Calibration(
         name=name,
         h=h,
@@ -127,7 +128,8 @@ def _calibrate(
         form=form,
         values=dict(zip(prior_bounds(form), best.x.tolist(), strict=True)),
         errors=posterior.errors if posterior else {},
-        intervals=measure_intervals([(x["n_members"], best.fun)]),
+        intervals=measure_intervals([(x["n_members"], best.fun + zero_point)]),
+        zero_point=zero_point,
         n_groups=len(truth),
         log_likelihood=float(log_likelihood(best.fun)),
         posterior=posterior,
@@ -215,7 +217,8 @@ def _from_table(table: Table) -> Estimator:
         raise ValueError(f"there is no estimator {meta['estimator']} of the form {meta['form']}")
     rows = {row["parameter"]: row for row in table}
     values = {name: float(rows[name]["value"]) for name in prior_bounds(meta["form"])}
-    if not np.isfinite([*values.values()]).all():
+    zero_point = float(rows["zero_point"]["value"])
+    if not np.isfinite([*values.values(), zero_point]).all():
         raise ValueError("a parameter has no value")
     return Calibration(
         **shared,
@@ -223,5 +226,6 @@ def _from_table(table: Table) -> Estimator:
         values=values,
         errors={name: float(rows[name]["error"]) for name in values if rows[name]["error"] >= 0},
         intervals=Intervals(**meta["intervals"]),
+        zero_point=zero_point,
         n_groups=meta["n_groups"],
     )

@@ -5,13 +5,13 @@ from typing import Any
 
 import astropy.units as u
 import numpy as np
-from astropy.cosmology import FLRW, FlatLambdaCDM
+from astropy.cosmology import FLRW
 from astropy.table import Column, MaskedColumn, Table
 from numpy.typing import ArrayLike, NDArray
 
 from halolib.catalogues.columns import floats
 from halolib.catalogues.files import META_KEYWORD
-from halolib.cosmology import DEFAULT_COSMOLOGY, Array, from_h_units
+from halolib.cosmology import Array, from_h_units
 from halolib.errors import InputError
 
 DESCRIPTIONS = {
@@ -81,14 +81,6 @@ def metadata(groups: Table) -> dict[str, Any]:
     """A table's `meta` with lower-case keys, even if astropy has read it from our FITS file."""
     meta = {**json.loads(groups.meta.get(META_KEYWORD, "{}")), **groups.meta}
     return {str(key).lower(): value for key, value in meta.items()}
-
-
-def cosmology_of(groups: Table, default: FLRW = DEFAULT_COSMOLOGY) -> FLRW:
-    """The cosmology in which `groups` were measured. From a file it is flat, with H0 and Om0."""
-    meta = metadata(groups)
-    if isinstance(meta.get("cosmology"), FLRW):
-        return meta["cosmology"]
-    return FlatLambdaCDM(meta["h0"], meta.get("om0", default.Om0)) if "h0" in meta else default
 
 
 def cosmology_metadata(cosmology: FLRW) -> dict[str, Any]:

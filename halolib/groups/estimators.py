@@ -15,10 +15,10 @@ from halolib.catalogues.cleaning import clean
 from halolib.catalogues.columns import FIELDS, Field
 from halolib.catalogues.published import published_table
 from halolib.catalogues.writers import write_table
-from halolib.cosmology import Array, from_h_units
+from halolib.cosmology import Array, cosmology_of, from_h_units
 from halolib.errors import InputError
 from halolib.groups.accuracy import Intervals
-from halolib.groups.columns import cosmology_of, masked, property_at_h
+from halolib.groups.columns import masked, property_at_h
 from halolib.groups.formulae import (
     SIGMA_FLOOR,
     Parameters,
@@ -133,23 +133,27 @@ class Calibration(Estimator):
     """The calibrated virial theorem (`name` "calibrated") or the top-three relation ("top3").
 
     `values` are the parameters of greatest likelihood, and `errors` are half of each one's 68%
-    interval. Only a calibration just made by MCMC has a `posterior`; only one just made has a
-    `log_likelihood`.
+    interval. `zero_point` is added to log M to leave no median bias, which the formula alone cannot
+    always do: Eq. 7 never lets A fall below 5/3. It is 0 for the published calibrations. The
+    `posterior` and `log_likelihood` are those of the formula alone, and are not saved.
     """
 
     form: str
     values: dict[str, float]
     errors: dict[str, float]
     intervals: Intervals
+    zero_point: float = 0.0
     n_groups: int = 0
     log_likelihood: float = np.nan
     posterior: Posterior | None = field(default=None, repr=False, compare=False)
 
     def evaluate(self, x: Inputs) -> tuple[Array, Array]:
-        return formula(self.name, self.form, x, self.values), self.intervals(x["n_members"])
+        log_mass = formula(self.name, self.form, x, self.values) + self.zero_point
+        return log_mass, self.intervals(x["n_members"])
 
     def table(self) -> Table:
         rows = [(name, value, self.errors.get(name, np.nan)) for name, value in self.values.items()]
+        rows.append(("zero_point", self.zero_point, np.nan))
         return Table(rows=rows, names=("parameter", "value", "error"))
 
     def _details(self) -> dict[str, Any]:

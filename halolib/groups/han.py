@@ -7,9 +7,9 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 
 from halolib.catalogues.published import published_table
-from halolib.cosmology import DEFAULT_COSMOLOGY, Array, from_h_units
+from halolib.cosmology import DEFAULT_COSMOLOGY, Array, cosmology_of, from_h_units
 from halolib.errors import InputError
-from halolib.groups.columns import H_POWERS, cosmology_of, log10, property_at_h
+from halolib.groups.columns import H_POWERS, log10, property_at_h
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from halolib.catalogues.files import load_table
-from halolib.cosmology import DEFAULT_COSMOLOGY
+from halolib.cosmology import DEFAULT_COSMOLOGY, cosmology_of
 from halolib.errors import InputError
 from halolib.groups.accuracy import as_floats
 from halolib.groups.calibration import load_calibration
-from halolib.groups.columns import cosmology_metadata, cosmology_of, metadata, optional
+from halolib.groups.columns import cosmology_metadata, metadata, optional
 from halolib.groups.estimators import (
     Estimator,
     estimator_inputs,

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
 from halolib.catalogues.columns import floats
 from halolib.cosmology import Array
 from halolib.errors import InputError
 from halolib.groups.accuracy import as_floats
+from halolib.groups.columns import masked
 from halolib.groups.masses import estimate_masses
 from halolib.groups.properties import measure_groups, member_rows
 
@@ -29,7 +30,7 @@ def group_members(
     which the estimator was calibrated. Van Kempen et al. add 0.13 to masses from WISE W1.
     """
     galaxies = galaxies.copy()
-    galaxies["log_stellar_mass"] += stellar_offset
+    galaxies["log_stellar_mass"] = masked(floats(galaxies, "log_stellar_mass") + stellar_offset)
     groups = estimate_masses(measure_groups(galaxies, cosmology, min_members))
     rows, members = member_rows(galaxies, min_members)
     table = galaxies[rows]
@@ -111,7 +112,7 @@ def quenched_fraction(
     return QuenchedMap(axes[0], axes[1], fraction, total / (2 * np.pi * sigma.prod()), count)
 
 
-def _pilot(points: Array) -> NDArray:
+def _pilot(points: Array) -> Array:
     """The density at each of `points`, up to a constant, under a Gaussian of unit width."""
     step = np.maximum(0.25, np.ptp(points, axis=1) / 1000)
     cells = tuple(((points - points.min(axis=1)[:, None]) / step[:, None]).astype(int))

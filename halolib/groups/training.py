@@ -4,12 +4,11 @@ import warnings
 
 import numpy as np
 from astropy.table import Table
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from halolib.cosmology import Array
+from halolib.cosmology import Array, cosmology_of
 from halolib.errors import HalolibWarning, InputError
 from halolib.groups.accuracy import LEAST_GROUPS, as_floats
-from halolib.groups.columns import cosmology_of
 from halolib.groups.estimators import Inputs, estimator_inputs
 from halolib.halos import check_definition
 
@@ -47,3 +46,12 @@ def training_set(
         message = f"Only {usable.sum():,} of {len(groups):,} groups have {wanted}, and are used."
         warnings.warn(message, HalolibWarning, stacklevel=3)
     return {name: values[usable] for name, values in x.items()}, truth[usable], h, definition
+
+
+def held_out(groups: Table, fraction: float = 0.3, seed: int = 0) -> NDArray[np.bool_]:
+    """A random `fraction` of the groups, to test on. Those with one `halo_id` stay together."""
+    if not 0 < fraction < 1:
+        raise InputError(f"The fraction held out must lie between 0 and 1, not {fraction}.")
+    ids = np.asarray(groups["halo_id"]) if "halo_id" in groups.colnames else np.arange(len(groups))
+    haloes, index = np.unique(ids, return_inverse=True)
+    return (np.random.default_rng(seed).permutation(len(haloes)) < fraction * len(haloes))[index]

@@ -147,6 +147,15 @@ def test_presets_match_dsigma(survey, monkeypatch):
     assert found[0] == pytest.approx(expected[0], rel=5e-3)
 
 
+def test_distributions_may_come_as_the_survey_publishes_them():
+    file, nz, *_ = made_up("des-y3")
+    published = Table({"Z_MID": Z} | {f"BIN{i + 1}": table["n"] for i, table in enumerate(nz)})
+    found, expected = (
+        hl.read_sources(file, survey="des-y3", nz=n).meta["nz"] for n in (published, nz)
+    )
+    assert found == expected and list(found) == ["0", "1", "2", "3"]
+
+
 def test_a_preset_names_what_the_file_lacks():
     file, nz, *_ = made_up("des-y3")
     with pytest.raises(InputError, match="need nz"):

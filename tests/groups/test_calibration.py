@@ -13,6 +13,7 @@ from halolib.groups.calibration import log_likelihood, prior_bounds, rank_forms
 from halolib.groups.columns import optional
 from halolib.groups.estimators import van_kempen
 from halolib.groups.formulae import FORMS
+from halolib.groups.training import held_out
 
 CALIBRATORS = {"calibrated": hl.calibrate_virial, "top3": hl.calibrate_top3}
 
@@ -74,6 +75,7 @@ def test_recalibration_on_eco_beats_the_published_estimator(name, eco):
         estimate[out] = quick(name, eco[~out], "log_m200c_true").predict(eco[out])["log_mass"]
     ours = accuracy(estimate, eco["log_m200c_true"])
     published = accuracy(van_kempen(name).predict(eco)["log_mass"], eco["log_m200c_true"])
+    print(f"{name}: recalibrated {ours}, published {published}")
     assert abs(ours["bias"]) < 0.05
     assert ours["rms"] <= published["rms"]
 
@@ -86,9 +88,11 @@ def test_combined_estimator_on_eco_boxes_left_out(eco):
         found[:, out] = [table[name] for name in ("log_mass", "log_mass_lo", "log_mass_hi")]
     (mass, low, high), truth, n = found, eco["log_m200c_true"], eco["n_members"]
     poor, rich = n <= 4, n >= 10
+    covered = [coverage(low[part], high[part], truth[part]) for part in (poor, rich)]
+    print(f"combined: {accuracy(mass, truth)}, coverage for N = 3-4 and N >= 10 {covered}")
     assert accuracy(mass, truth)["rms"] <= 0.24
-    assert 0.63 <= coverage(low[poor], high[poor], truth[poor]) <= 0.73
-    assert 0.61 <= coverage(low[rich], high[rich], truth[rich]) <= 0.75
+    assert 0.63 <= covered[0] <= 0.73
+    assert 0.61 <= covered[1] <= 0.75
     assert np.mean((high - low)[poor]) > 1.3 * np.mean((high - low)[rich])
 
 
@@ -168,3 +172,55 @@ def test_intervals_count_each_model_equally():
     large, small = np.zeros(20_000), norm.ppf(np.linspace(0, 1, 2002)[1:-1])
     intervals = measure_intervals([(np.full(len(r), 3.0), r) for r in (large, small)])
     assert intervals.half_width == pytest.approx([norm.ppf(0.5 + (2 * 0.6827 - 1) / 2)], rel=0.01)
+
+
+def test_a_halo_seen_twice_is_never_both_fitted_and_tested(synthetic_groups):
+    groups = synthetic_groups(600)
+    groups["halo_id"] = np.tile(np.arange(200), 3)
+    out = held_out(groups, 0.25, seed=3)
+    assert out.mean() == 0.25
+    assert not set(groups["halo_id"][out]) & set(groups["halo_id"][~out])
+
+
+@pytest.mark.parametrize("model", hl.mocks.MODELS)
+def test_recalibration_on_the_mocks(model):
+    groups, fresh = (hl.samples.galaxy_sample(model, seed=seed).groups() for seed in (0, 1))
+    truth, published = fresh["log_m200c_true"], hl.estimate_masses(fresh)
+    for name in CALIBRATORS:
+        predicted = quick(name, groups, "log_m200c_true").predict(fresh)
+        ours = accuracy(predicted["log_mass"], truth)
+        theirs = accuracy(published[f"log_m200c_{name}"], truth)
+        print(f"{model} {name}: recalibrated {ours}, published {theirs}")
+        assert abs(ours["bias"]) < 0.05
+        assert ours["rms"] <= theirs["rms"]
+        covered = coverage(predicted["log_mass_lo"], predicted["log_mass_hi"], truth)
+        assert covered == pytest.approx(0.68, abs=0.04)
+
+
+def test_published_estimators_on_the_mocks_and_sage(public_data):
+    samples = [hl.samples.galaxy_sample(name) for name in [*hl.mocks.MODELS, "sage"]]
+    tables = [hl.estimate_masses(sample.groups()) for sample in samples]
+    for mass in ("log_m200c_virial", "log_m200c_calibrated", "log_m200c_top3"):
+        covered = [coverage(t[f"{mass}_lo"], t[f"{mass}_hi"], t["log_m200c_true"]) for t in tables]
+        print(f"{mass}: coverage in the mocks and SAGE {covered}")
+        assert np.mean(covered) == pytest.approx(0.68, abs=0.03)
+    sage = tables[-1]
+    for name, bias, scatter in (("calibrated", 0.2, 0.30), ("top3", 0.26, 0.48)):
+        found = accuracy(sage[f"log_m200c_{name}"], sage["log_m200c_true"])
+        assert (found["bias"], found["scatter"]) == pytest.approx((bias, scatter), abs=0.04)
+
+
+def test_the_zero_point_removes_a_bias_that_the_formula_cannot(synthetic_groups):
+    groups = synthetic_groups(2000)
+    truth = scattered(van_kempen("calibrated"), groups) - 0.5
+    calibration = quick("calibrated", groups, truth)
+    assert calibration.zero_point < -0.1
+    assert abs(accuracy(calibration.predict(groups)["log_mass"], truth)["bias"]) < 1e-9
+
+
+def test_accuracy_of_gaussian_residuals():
+    rng = np.random.default_rng(0)
+    estimate = rng.uniform(12, 14, 40_000)
+    found = accuracy(estimate, estimate - rng.normal(0.3, 0.4, len(estimate)))
+    expected = {"bias": 0.3, "scatter": 0.4, "rms": 0.5, "binned bias": 0.3, "binned scatter": 0.4}
+    assert found == pytest.approx({"groups": 40_000, **expected}, abs=0.01)

@@ -111,3 +111,16 @@ def test_impossible_fits_are_refused():
         mf.fit_mass_function(binned, 12, mf.measure_response([13], [13], 1, EDGES + 0.1, np.exp))
     with pytest.raises(InputError, match="z_range"):
         mf.maximum_volume(18, 0.1, hl.GAMA, DEFAULT_COSMOLOGY, (0.2, 0.1))
+
+
+def test_the_nth_brightest_member_sets_the_volume():
+    mag = [19.5, 17, 19, 18, 16, 19.2, 15]
+    ra, z = 180 + 0.01 * np.arange(7), 0.05 + 1e-4 * np.arange(7)
+    table = {"group_id": list("bbbbaaa"), "ra": ra, "dec": np.zeros(7), "z": z, "mag": mag}
+    galaxies = hl.read_galaxies(table)
+    groups, setting = hl.measure_groups(galaxies), (hl.GAMA, DEFAULT_COSMOLOGY, (0.01, 0.2))
+    for n, faintest in [(3, [19.2, 19]), (4, [np.nan, 19.5])]:
+        np.testing.assert_allclose(
+            mf.group_volumes(groups, galaxies, *setting, n),
+            mf.maximum_volume(faintest, groups["z"], *setting),
+        )

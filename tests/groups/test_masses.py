@@ -119,7 +119,7 @@ def test_intervals_hold_the_mass_and_narrow_for_rich_groups():
     masses = hl.estimate_masses(hl.measure_groups(members([3, 30]), survey="gama"))
     for name in MASSES:
         assert np.all((masses[f"{name}_lo"] < masses[name]) & (masses[name] < masses[f"{name}_hi"]))
-    for name in ("log_m200c_virial", "log_m200c_calibrated", "log_m200m_luminosity"):
+    for name in MASSES[:3]:
         poor, rich = masses[f"{name}_hi"] - masses[f"{name}_lo"]
         assert poor > rich
 

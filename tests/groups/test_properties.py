@@ -233,3 +233,12 @@ def test_single_galaxies_and_pairs():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         hl.measure_groups(members(), **options)
+
+
+def test_gamas_centre_offsets_are_wider_than_the_papers(g3c):
+    ours, _ = g3c
+    angle = SkyCoord(ours["ra"], ours["dec"]).separation(
+        SkyCoord(ours["ra_light"], ours["dec_light"])
+    )
+    offsets = angle.rad * G3C.comoving_distance(ours["z"].value).value / ours["r50"].value
+    assert np.median(offsets) / np.sqrt(2 * np.log(2)) == pytest.approx(0.47, abs=0.01)

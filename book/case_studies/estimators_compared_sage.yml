@@ -1,0 +1,4 @@
+chapter: estimators_compared
+title: The estimators compared in SAGE
+parameters:
+  simulation: sage

@@ -1,0 +1,4 @@
+chapter: groups
+title: Groups at the Southern Galactic Pole
+parameters:
+  catalogue: sgp

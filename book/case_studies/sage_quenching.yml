@@ -1,0 +1,4 @@
+chapter: quenching
+title: Quenching in the SAGE model
+parameters:
+  simulation: sage

@@ -1,0 +1,4 @@
+chapter: virial_mass
+title: The virial mass in SAGE
+parameters:
+  simulation: sage
