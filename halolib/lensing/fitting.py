@@ -11,7 +11,7 @@ from scipy import special
 from halolib.cosmology import Array
 from halolib.errors import InputError
 from halolib.lensing.blocks import BlockMatrix
-from halolib.lensing.models import Model, Relation
+from halolib.lensing.models import Model, Relation, predict_masses
 from halolib.lensing.newton import Expansion, maximise, natural_axes
 from halolib.lensing.nfw import NFW
 from halolib.lensing.profiles import NodeProfiles
@@ -153,6 +153,10 @@ class Estimate:
         errors = np.sqrt(np.diag(self.covariance))
         apart = ~np.eye(len(errors), dtype=bool)
         return np.divide(self.covariance, np.outer(errors, errors), 1.0 - apart, where=apart)
+
+    def predict(self, lenses: Table) -> Array:
+        """The log mass that the relation gives each of any `lenses`, NaN where it gives none."""
+        return predict_masses(self.model, self.values, lenses)
 
     def table(self) -> Table:
         """A row for each parameter."""

@@ -5,7 +5,7 @@ is a logarithm already, and so is its pivot. The redshift ``z`` enters as 1 + z.
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -51,6 +51,12 @@ class Model(Protocol):
 
     def bind(self, lenses: Table) -> Relation:
         """The model's relation for these lenses."""
+
+
+def predict_masses(model: Model, values: Mapping[str, float], lenses: Table) -> Array:
+    """The log mass that a `model` with these parameter `values` gives each of any `lenses`."""
+    relation = model.bind(lenses)
+    return relation.predict(np.array([values[name] for name in relation.names]))[0]
 
 
 def _logarithm(name: str, values: ArrayLike) -> Array:

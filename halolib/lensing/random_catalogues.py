@@ -20,6 +20,7 @@ from halolib.lensing.compression import Design
 from halolib.lensing.efficiency import nearness
 from halolib.lensing.field import Haloes
 from halolib.lensing.fitting import Fit, Problem, significance
+from halolib.lensing.models import predict_masses
 from halolib.lensing.newton import covariance_from
 from halolib.lensing.nfw import reduce_field
 from halolib.lensing.pairs import Chunk, Pairs, split, take, whole_pairs
@@ -86,6 +87,11 @@ class Calibration:
         )
 
     @property
+    def corrected(self) -> dict[str, float]:
+        """The fit's values with the bias added, x̂ + Δ."""
+        return {name: self.fit.values[name] + bias for name, bias in self.bias.items()}
+
+    @property
     def errors(self) -> dict[str, float]:
         """The standard deviation of the fits; infinite if over 16% of them found no constraint."""
         spread = np.ma.masked_invalid(self.samples).std(axis=0, ddof=1)
@@ -105,6 +111,10 @@ class Calibration:
     def significance(self) -> float:
         """The significance of the fit's TS/b."""
         return significance(self.fit.ts / self.dilution, len(self.inputs))
+
+    def predict(self, lenses: Table) -> Array:
+        """The median log mass of each of any `lenses`, by the corrected relation."""
+        return predict_masses(self.fit.model, self.corrected, lenses)
 
     def table(self) -> Table:
         """A row for each parameter, with the result in the paper's form x̂ + Δ ± σ."""

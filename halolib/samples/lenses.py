@@ -14,13 +14,13 @@ from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_galaxies, read_lenses
 from halolib.catalogues.sources import read_sources
-from halolib.cosmology import cosmology_of
+from halolib.cosmology import Array, cosmology_of
 from halolib.groups.han import han_relations
 from halolib.groups.masses import estimate_masses
 from halolib.halos import convert_mass
 from halolib.lensing.cuts import Cuts
 from halolib.lensing.likelihood import LensingLikelihood
-from halolib.lensing.models import PowerLaw
+from halolib.lensing.models import PowerLaw, predict_masses
 from halolib.lensing.nfw import NFW
 from halolib.lensing.simulate import simulate_sources
 from halolib.lensing.systematics import NO_SYSTEMATICS, Systematics
@@ -49,6 +49,13 @@ class LensSample:
     halo: NFW = NFW()  # noqa: RUF009
     truth: dict[str, float] | None = None
     galaxies: Sample | None = None
+
+    @property
+    def input_masses(self) -> Array:
+        """The log mass that `truth` gives each lens, before any scatter."""
+        if self.truth is None:
+            raise InputError("These shapes were not simulated from a relation.")
+        return predict_masses(self.model, self.truth, self.lenses)
 
     def likelihood(self, **changes: Any) -> LensingLikelihood:
         """The sample's likelihood, with any of `LensingLikelihood`'s arguments changed."""
@@ -100,7 +107,7 @@ def lens_sample(
     if shapes:
         sources, label = read_sources(shapes, **shape_options or {}), Path(shapes).name
     else:
-        log_mass = model.bind(lenses).predict(np.array(list(truth.values())))[0]
+        log_mass = predict_masses(model, truth, lenses)
         sources = simulate_sources(
             lenses, log_mass, footprint, systematics, seed=seed, **simulation
         )

@@ -1,0 +1,4 @@
+chapter: likelihood
+title: Weighing the COSMOS groups
+parameters:
+  catalogue: cosmos
