@@ -41,10 +41,22 @@ def test_mass_conversion_round_trips(log_mass, z):
     assert halos.convert_mass(there, z, COSMO, "200c", "200m") == pytest.approx(log_mass, abs=1e-6)
 
 
-@pytest.mark.parametrize("model", ["tinker08", "sheth99"])
-def test_about_half_of_all_matter_is_in_haloes_above_1e11(model):
+def test_sheth_tormen_follows_its_formula():
+    log_mass, k = np.add([[12], [14]], [-0.01, 0, 0.01]), np.geomspace(1e-4, 300, 8000)
+    x = k * np.cbrt(3 * 10**log_mass / (4 * np.pi * mean_density(0, COSMO)))[..., None]
+    power = halos.matter_power(k, 0, COSMO) * (3 * (np.sin(x) - x * np.cos(x)) / x**3) ** 2
+    sigma = np.sqrt(np.trapezoid(k**2 * power, k) / (2 * np.pi**2))
+    y = 0.707 * (1.686 / sigma[:, 1]) ** 2
+    f = 0.3222 * np.sqrt(2 * y / np.pi) * (1 + y**-0.3) * np.exp(-y / 2)
+    slope = np.log(sigma[:, 0] / sigma[:, 2]) / 0.02
+    expected = f * slope * mean_density(0, COSMO) / 10 ** log_mass[:, 1]
+    found = halos.mass_function(log_mass[:, 1], 0, COSMO, "200m", model="sheth99")
+    assert found == pytest.approx(expected, rel=0.03)
+
+
+def test_about_half_of_all_matter_is_in_haloes_above_1e11():
     log_mass = np.linspace(11, 16, 200)
-    density = halos.mass_function(log_mass, 0, COSMO, "200m", model=model) * 10**log_mass
+    density = halos.mass_function(log_mass, 0, COSMO, "200m") * 10**log_mass
     assert 0.45 < np.trapezoid(density, log_mass) / mean_density(0, COSMO) < 0.6
 
 

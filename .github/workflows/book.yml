@@ -24,7 +24,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
+          python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
       # Asked for by name, GAMA is required: a failed download cannot publish a mock in its place.

@@ -5,6 +5,7 @@ that the inner loops are long, contiguous and stay in the processor's cache. Ind
 because numba cannot vectorise a loop that must allow for negative ones.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -117,6 +118,19 @@ def _multiply(
                 row[k], row[k1], row[k2], row[k3] = t0, t1, t2, t3
 
 
+@kernel
+def _square(start: Indices, columns: Indices, values: Array, v: Array, nodes: tuple) -> float:
+    """A tuple's length is known to the compiler, which then unrolls the innermost loop."""
+    flat, total = v.reshape(-1), 0.0
+    for lens in range(len(v)):
+        for j in range(start[lens], start[lens + 1]):
+            product = 0.0
+            for k in range(len(nodes)):
+                product += v[lens, k] * values[k, j]
+            total += product * flat[columns[j]]
+    return total
+
+
 @dataclass(frozen=True)
 class BlockMatrix:
     """A symmetric matrix of K×K blocks, one row of blocks for each lens.
@@ -148,6 +162,27 @@ class BlockMatrix:
         k, first = len(self.values), self.start[:-1].astype(int)
         blocks = self.values.take(first[:, None] + np.arange(k), axis=1, mode="clip")
         return blocks.transpose(1, 0, 2) * (np.diff(self.start) > 0)[:, None, None].astype(float)
+
+    @functools.cached_property
+    def _triangle(self) -> "BlockMatrix":
+        """The blocks on the diagonal, and twice those below it. It has the same vᵀF v."""
+        row = np.repeat(np.arange(len(self.start) - 1), np.diff(self.start).astype(int))
+        column = self.columns // len(self.values)
+        kept = np.flatnonzero(column <= row)
+        values = self.values.take(kept, axis=1) * (1 + (column < row))[kept].astype(np.float32)
+        return BlockMatrix(
+            kept.searchsorted(self.start).astype(np.uint64), self.columns[kept], values
+        )
+
+    def square(self, v: Array) -> float:
+        """vᵀF v, for v indexed [lens, node]."""
+        t = self._triangle
+        return _square(t.start, t.columns, t.values, np.ascontiguousarray(v), (0,) * v.shape[1])
+
+    def products(self, v: Array) -> Array:
+        """The matrix of vₚᵀF v_q, for v indexed [p, lens, node]."""
+        lopsided = np.einsum("plk,qlk->pq", v, self._triangle @ v)
+        return (lopsided + lopsided.T) / 2
 
     def __matmul__(self, v: Array) -> Array:
         """F v, for v indexed [..., lens, node]."""

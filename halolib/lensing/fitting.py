@@ -77,7 +77,7 @@ class Problem:
     def log_likelihood(self, b: Array, values: Array) -> float:
         """ln(L/L₀) = bᵀv − vᵀF v/2."""
         v = self.profiles(*self.haloes(values))[:, 0]
-        return float(np.sum(v * (b - self.matrix @ v / 2)))
+        return float(np.einsum("lk,lk", v, b)) - self.matrix.square(v) / 2
 
     def about(self, values: Array) -> Callable[[Array], Expansion]:
         """A function that takes any b to ln(L/L₀), its gradient and H = −∇∇ ln L, at `values`.
@@ -98,11 +98,10 @@ class Problem:
         chain = np.ones((len(values), len(centre)))
         chain[:count] = self.relation.predict(values[:count])[1].T
         slopes = (up - down)[moves] * (chain[..., None] / (2 * _STEP))
-        products = self.matrix @ np.concatenate([centre[None], slopes])
-        fisher = np.einsum("plk,qlk->pq", slopes, products[1:])
+        expected, fisher = self.matrix @ centre, self.matrix.products(slopes)
 
         def expand(b: Array) -> Expansion:
-            residual = b - products[0]
+            residual = b - expected
             along = np.einsum("clk,lk->cl", bends, residual)
             bend = own[..., None] * along[: len(own)]
             for (i, j), both in zip(twos, along[len(own) :], strict=True):

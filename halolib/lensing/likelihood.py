@@ -65,7 +65,7 @@ class LensingLikelihood:
         # Haloes that fill their apertures are a fair template for any signal.
         outer = self.layout.radii[:, -1]
         v = self._node_values(np.minimum(12.5 + 3 * np.log10(outer / 0.7), 14.5))
-        noise = np.sqrt(np.sum(v * (data.matrix @ v)) * data.noise_ratio)
+        noise = np.sqrt(data.matrix.square(v) * data.noise_ratio)
         warn_if_misoriented(np.sum(v * data.b) / noise, np.sum(v * data.b_mirrored) / noise)
 
     @property
@@ -80,12 +80,12 @@ class LensingLikelihood:
         ``cos_2phi`` and ``sin_2phi`` of the lens's direction at the source (from east towards
         north), and the ``efficiency`` 1/Σ_crit.
         """
-        return pair_table(self._chunks, self.layout.apertures)
+        return pair_table(self._sources, self.layout.apertures)
 
     def ts(self, log_masses: ArrayLike) -> float:
         """2 ln(L/L₀) for one log mass a lens, or one for all. NaN or masked means no halo."""
         v, data = self._node_values(log_masses), self.compressed
-        return float(np.einsum("lk,lk", v, 2 * data.b - data.matrix @ v))
+        return 2 * float(np.einsum("lk,lk", v, data.b)) - data.matrix.square(v)
 
     def noise_free(self, log_masses: ArrayLike) -> "LensingLikelihood":
         """The likelihood that these sources would give, on average, if the masses were true.

@@ -54,20 +54,23 @@ def _spline() -> Array:
 @kernel
 def _look_up(spline: Array, log_x: float) -> tuple[float, float]:
     position = (min(max(log_x, _LOG_X_MIN), _LOG_X_MAX) - _LOG_X_MIN) * _STEPS_PER_E_FOLD
-    i = np.uint64(position) if position >= 0 else np.uint64(0)  # NaN must not become an index
-    t = position - i
+    whole = np.floor(position) if position >= 0 else 0.0  # NaN must not become an index
+    i, t = np.uint32(np.int32(whole)), position - whole
     f = spline[i, 0] + t * (spline[i, 1] + t * (spline[i, 2] + t * spline[i, 3]))
     g = spline[i, 4] + t * (spline[i, 5] + t * (spline[i, 6] + t * spline[i, 7]))
     return f, g
 
 
 @kernel
-def _reduction(kappa: float) -> float:
-    """1/(1 − κ), with κ bent smoothly towards a ceiling once it passes MAX_CONVERGENCE."""
+def _reduction(kappa: float, saturating: float) -> float:
+    """g/γ = 1/(1 − κ), over 1 + k g² where `saturating` is k γ².
+
+    κ bends smoothly towards a ceiling once it passes MAX_CONVERGENCE.
+    """
     if kappa > MAX_CONVERGENCE:
         excess = kappa - MAX_CONVERGENCE
         kappa = MAX_CONVERGENCE + excess / np.sqrt(1 + (5 * excess) ** 2)
-    return 1 / (1 - kappa)
+    return (1 - kappa) / ((1 - kappa) ** 2 + saturating)
 
 
 @kernel
@@ -86,26 +89,27 @@ def _profile_sums(
     weights: Array,
     log_scale: Array,
     amplitude: Array,
-    point_mass: Array,
+    point_mass: Array | None,
     efficiency: Array,
     saturation: float,
     out: Array,
 ) -> None:
+    nodes, points = out.shape[2], log_r.shape[1] // out.shape[2]
     for lens in range(first, last):
         for case in range(out.shape[1]):
-            height, shift = amplitude[lens, case], log_scale[lens, case]
-            point = point_mass[lens, case] * (1e-12 / np.pi)
-            for node in range(out.shape[2]):
-                total = 0.0
-                for i in range(log_r.shape[2]):
-                    f, g = _look_up(spline, log_r[lens, node, i] - shift)
-                    excess = height * g
-                    if point > 0:
-                        excess += point * np.exp(-2 * log_r[lens, node, i])
-                    excess *= _reduction(efficiency[lens] * height * f)
-                    excess /= 1 + saturation * (efficiency[lens] * excess) ** 2
-                    total += weights[lens, node, i] * excess
-                out[lens, case, node] = total
+            height, shift, s = amplitude[lens, case], log_scale[lens, case], efficiency[lens]
+            node, left, total = 0, points, 0.0
+            for i in range(nodes * points):  # one long loop is quicker than many of length 1
+                f, g = _look_up(spline, log_r[lens, i] - shift)
+                excess = height * g
+                if point_mass is not None:
+                    excess += point_mass[lens, case] * np.exp(-2 * log_r[lens, i]) / (1e12 * np.pi)
+                excess *= _reduction(s * height * f, saturation * (s * excess) ** 2)
+                total += weights[lens, i] * excess
+                left -= 1
+                if left == 0:
+                    out[lens, case, node] = total
+                    node, left, total = node + 1, points, 0.0
 
 
 def profile_sums(
@@ -123,11 +127,9 @@ def profile_sums(
     `saturation` is that of `shapes.saturation`.
     """
     log_scale, amplitude = map(np.ascontiguousarray, scales)
-    point_mass = (
-        np.zeros_like(amplitude) if point_mass is None else np.ascontiguousarray(point_mass)
-    )
     out = np.empty((*amplitude.shape, log_r.shape[1]))
-    arguments = _spline(), log_r, weights, log_scale, amplitude, point_mass, efficiency, saturation
+    rows = (values.reshape(len(out), -1) for values in (log_r, weights))
+    arguments = _spline(), *rows, log_scale, amplitude, point_mass, efficiency, saturation
     over_rows(_profile_sums, len(out), 4 * out.size * log_r.shape[2], *arguments, out)
     return out
 
@@ -147,12 +149,13 @@ def _add_shear(
     field: Array,
 ) -> None:
     for lens in range(len(start) - 1):
-        for p in range(start[lens], start[lens + 1]):
-            f, g = _look_up(spline, log_r[p] - log_scale[lens])
-            tangential, s = amplitude[lens] * efficiency[p] * g, source[p]
+        height, shift = amplitude[lens], log_scale[lens]
+        for p in range(np.uint64(start[lens]), np.uint64(start[lens + 1])):
+            f, g = _look_up(spline, log_r[p] - shift)
+            tangential, s = height * efficiency[p] * g, source[p]
             field[s, 0] -= tangential * cos[p]
             field[s, 1] -= tangential * sin[p]
-            field[s, 2] += amplitude[lens] * kappa_efficiency[p] * f
+            field[s, 2] += height * kappa_efficiency[p] * f
 
 
 def add_shear(*pairs_scales_and_field: Any) -> None:
@@ -164,8 +167,7 @@ def add_shear(*pairs_scales_and_field: Any) -> None:
 def reduce_field(field: Array, saturation: float) -> None:
     """Turn rows of (γ₁, γ₂, κ) into (g₁, g₂, κ) in place, where g = γ/(1 − κ), then saturated."""
     for s in range(len(field)):
-        factor = _reduction(field[s, 2])
-        factor /= 1 + saturation * (field[s, 0] ** 2 + field[s, 1] ** 2) * factor**2
+        factor = _reduction(field[s, 2], saturation * (field[s, 0] ** 2 + field[s, 1] ** 2))
         field[s, 0] *= factor
         field[s, 1] *= factor
 
@@ -200,10 +202,13 @@ class NFW:
         self, log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, boost: ArrayLike = 1.0
     ) -> tuple[Array, Array]:
         """ln(rₛ/Mpc), and 2ρₛrₛ in Msun/pc², with the concentration multiplied by `boost`."""
-        c = self.concentrations(log_mass, z, cosmology) * np.asarray(boost)
-        scale = halos.halo_radius(log_mass, z, cosmology, self.definition) / c
-        mass = np.exp(np.log(10) * np.asarray(log_mass, float))
-        return np.log(scale), mass / (2e12 * np.pi * scale**2 * halos.nfw_enclosed(c))
+        return scales_from(self.pivots(z, cosmology), log_mass, boost)
+
+    def pivots(self, z: ArrayLike, cosmology: FLRW) -> tuple[Array, Array, float]:
+        """ln R and ln c of a halo of 1 Msun, and d ln c/d ln M. Both are power laws of mass."""
+        log_c = np.log(self.concentrations(0, z, cosmology))
+        slope = 0.0 if self.concentration else halos.DUFFY[self.definition][1]
+        return np.log(halos.halo_radius(0, z, cosmology, self.definition)), log_c, slope
 
     def surface_density(
         self, r: ArrayLike, log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW = DEFAULT_COSMOLOGY
@@ -231,10 +236,20 @@ class NFW:
         return (out.reshape(log_x.shape) * amplitude) << SURFACE_DENSITY
 
 
+def scales_from(
+    pivots: tuple[Array, Array, float], log_mass: ArrayLike, boost: ArrayLike = 1.0
+) -> tuple[Array, Array]:
+    """`NFW.scales` from `NFW.pivots`, which a fit finds once for all its trial masses."""
+    (log_r, log_c, slope), ln_mass = pivots, np.log(10) * np.asarray(log_mass, float)
+    log_c = log_c + slope * ln_mass + np.log(boost)
+    log_scale = log_r + ln_mass / 3 - log_c
+    amplitude = np.exp(ln_mass - 2 * log_scale) / halos.nfw_enclosed(np.exp(log_c))
+    return log_scale, amplitude / (2e12 * np.pi)
+
+
 def check_log_masses(log_mass: ArrayLike) -> Array:
     """Return log masses as floats, NaN where masked, and refuse masses that are not logarithms."""
-    log_mass = np.ma.filled(np.ma.asarray(log_mass, float).view(np.ma.MaskedArray), np.nan)
-    log_mass = np.asarray(log_mass)
+    log_mass = np.where(np.ma.getmask(log_mass), np.nan, np.asarray(log_mass, float))
     if np.any(log_mass > 20):
         raise InputError(
             f"A log mass of {np.nanmax(log_mass):g} is impossible: give log10(M/Msun)."

@@ -15,8 +15,8 @@ from halolib.catalogues.streams import SourceStream
 from halolib.cosmology import Array, Indices
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.efficiency import lens_strength, mean_efficiency, nearness
-from halolib.lensing.parallel import kernel
-from halolib.lensing.sky_index import SkyIndex
+from halolib.lensing.parallel import kernel, ordered_map
+from halolib.lensing.sky_index import SkyIndex, south_to_north
 
 Sources: TypeAlias = Table | SourceStream
 Chunk = Callable[[], SourceArrays]
@@ -33,10 +33,15 @@ def take(sources: SourceArrays, rows: slice | Indices) -> SourceArrays:
     return replace(sources, **taken)
 
 
+def _part_count(rows: int) -> int:
+    """A number of parts that suits the cache and shares out evenly."""
+    return 4 * -(-rows // (4 * _CHUNK_ROWS)) if rows > 20_000 else 1
+
+
 def split(sources: SourceArrays, parts: int | None = None) -> list[SourceArrays]:
-    """Equal runs of `sources`: by default, a number that suits the cache and shares out evenly."""
+    """Equal runs of `sources`."""
     rows = len(sources.ra)
-    parts = parts or (4 * -(-rows // (4 * _CHUNK_ROWS)) if rows > 20_000 else 1)
+    parts = parts or _part_count(rows)
     edges = [rows * part // parts for part in range(parts + 1)]
     return [take(sources, slice(*edges[part : part + 2])) for part in range(parts)]
 
@@ -49,11 +54,17 @@ def prepared(sources: Sources) -> SourceArrays | SourceStream:
 def source_chunks(sources: SourceArrays | SourceStream, shared: bool = True) -> list[Chunk]:
     """Calls that each return part of the sources. The parts depend on the catalogue alone.
 
-    They are small enough to be `shared` among threads, or else as few as memory likes.
+    They are small enough to be `shared` among threads, or else as few as memory likes. A table is
+    cut into bands of declination, so that each part is dense and meets few lenses.
     """
     if isinstance(sources, SourceStream):
         return [functools.partial(_load, chunk) for chunk in sources.chunks]
-    parts = split(sources, None if shared else 1 + len(sources.ra) // (4 * _CHUNK_ROWS))
+    rows = len(sources.ra)
+    count = _part_count(rows) if shared else 1 + rows // (4 * _CHUNK_ROWS)
+    parts = [sources]
+    if count > 1:
+        bands = np.array_split(south_to_north(sources.dec, 8 * count), count)
+        parts = list(ordered_map(lambda band: take(sources, np.sort(band)), bands))
     return [functools.partial(take, part, slice(None)) for part in parts]
 
 
@@ -74,6 +85,25 @@ def _gather(values: Array, index: Indices) -> Array:
 
 
 @kernel
+def direction(
+    lx: float, ly: float, lz: float, x: float, y: float, z: float
+) -> tuple[float, float, float]:
+    """The squared chord from a source to a lens, both unit vectors, and cos 2φ and sin 2φ."""
+    dx, dy, dz = lx - x, ly - y, lz - z
+    # The way to the lens along the source's own east and north, both times cos(Dec).
+    east = x * dy - y * dx
+    north = dz * (x * x + y * y) - z * (x * dx + y * dy)
+    scale = 1 / (east * east + north * north + 1e-300)
+    return dx * dx + dy * dy + dz * dz, (east**2 - north**2) * scale, 2 * east * north * scale
+
+
+@kernel
+def arc_over_chord(square: float) -> float:
+    """2 arcsin(chord/2)/chord by its series: exact below 6°, and good to 2×10⁻⁴ at a radian."""
+    return 1 + square * (1 / 24 + square * (3 / 640 + square * (5 / 7168)))
+
+
+@kernel
 def _geometry(
     start: Indices,
     lenses: Array,
@@ -87,19 +117,11 @@ def _geometry(
     for lens in range(len(start) - 1):
         lx, ly, lz = lenses[lens, 0], lenses[lens, 1], lenses[lens, 2]
         for p in range(uint64(start[lens]), uint64(start[lens + 1])):
-            x, y, z = x_[p], y_[p], z_[p]
-            dx, dy, dz = lx - x, ly - y, lz - z
-            # The way to the lens along the source's own east and north, both times cos(Dec).
-            east = x * dy - y * dx
-            north = dz * (x * x + y * y) - z * (x * dx + y * dy)
-            scale = 1 / (east * east + north * north + 1e-300)
-            cos[p], sin[p] = (east * east - north * north) * scale, 2 * east * north * scale
-            angle[p] = dx * dx + dy * dy + dz * dz
+            angle[p], cos[p], sin[p] = direction(lx, ly, lz, x_[p], y_[p], z_[p])
     wide = 0
-    for p in range(len(angle)):  # 2 arcsin(chord/2), by its series where that is exact
+    for p in range(len(angle)):
         square = angle[p]
-        series = 1 + square * (1 / 24 + square * (3 / 640 + square * (5 / 7168)))
-        angle[p] = np.sqrt(square) * (series if square < 0.01 else -1.0)
+        angle[p] = np.sqrt(square) * (arc_over_chord(square) if square < 0.01 else -1.0)
         wide += square >= 0.01
     for p in range(len(angle) if wide else 0):
         if angle[p] < 0:
@@ -121,11 +143,11 @@ class Sky:
     `sources` is the chunk in the index's order, and `index.order` maps that back.
     """
 
-    def __init__(self, sources: SourceArrays, apertures: Apertures) -> None:
+    def __init__(self, sources: SourceArrays, apertures: Apertures, per_cell: int = 2) -> None:
         footprint, cosmology = apertures.footprint, apertures.cosmology
         reach = footprint.distance_to_edge(sources.ra, sources.dec) if footprint else None
         self.apertures = apertures
-        self.index = SkyIndex(sources.ra, sources.dec, sources.z, reach)
+        self.index = SkyIndex(sources.ra, sources.dec, sources.z, reach, per_cell)
         self.sources = take(sources, self.index.order)
         self.strength = lens_strength(apertures.z, cosmology)
         self.q_lens = nearness(apertures.z, cosmology)
@@ -218,11 +240,11 @@ def whole_pairs(sources: SourceArrays, apertures: Apertures) -> Iterator[Pairs]:
         yield from whole_pairs(part, apertures)
 
 
-def pair_table(chunks: list[Chunk], apertures: Apertures) -> Table:
+def pair_table(catalogue: SourceArrays | SourceStream, apertures: Apertures) -> Table:
     """Every pair, with the rows of its lens and source, its geometry and its efficiency."""
     parts, first = [], 0
-    for chunk in chunks:
-        sources = chunk()
+    in_order = map(_load, catalogue.chunks) if isinstance(catalogue, SourceStream) else [catalogue]
+    for sources in in_order:
         for pairs in Sky(sources, apertures).pairs() if len(sources.ra) else ():
             angle, cos, sin = pairs.geometry()
             lens, source = (

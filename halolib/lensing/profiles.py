@@ -1,5 +1,6 @@
 """The values v = r ΔΣ(r) that a set of haloes has at the likelihood's nodes."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from halolib.cosmology import Array, Indices
 from halolib.lensing.compression import Layout
-from halolib.lensing.nfw import NFW, profile_sums
+from halolib.lensing.nfw import NFW, profile_sums, scales_from
 
 #: A fit's masses are held inside this range, beyond which the likelihood is flat.
 LOG_MASS_RANGE = (6.0, 17.0)
@@ -53,6 +54,10 @@ class NodeProfiles:
         )
         return replace(self, log_r=np.log(at), weights=r * kernel * weights * (high - low) / 2)
 
+    @functools.cached_property
+    def _pivots(self) -> tuple[Array, Array, float]:
+        return self.halo.pivots(self.layout.apertures.z[:, None], self.layout.apertures.cosmology)
+
     def __call__(
         self,
         log_mass: Array,
@@ -64,10 +69,9 @@ class NodeProfiles:
 
         `boost` multiplies the concentration, and `point_mass` in Msun sits at the centre.
         """
-        apertures, present = self.layout.apertures, ~np.isnan(log_mass)
+        (log_r, log_c, slope), present = self._pivots, ~np.isnan(log_mass)
         log_mass = np.fmin(np.fmax(log_mass, LOG_MASS_RANGE[0]), LOG_MASS_RANGE[1])
-        z = apertures.z[lenses, None]
-        log_scale, amplitude = self.halo.scales(log_mass, z, apertures.cosmology, boost)
+        log_scale, amplitude = scales_from((log_r[lenses], log_c[lenses], slope), log_mass, boost)
         point_mass = None if point_mass is None else point_mass * present
         nodes, scales = (self.log_r[lenses], self.weights[lenses]), (log_scale, amplitude * present)
         return profile_sums(*nodes, scales, self.efficiency[lenses], self.saturation, point_mass)

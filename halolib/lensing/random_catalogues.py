@@ -203,7 +203,7 @@ class RandomCatalogues:
             )
         workers = sum(client.nthreads().values()) if client else thread_count()
         most = max(_BATCH_BYTES // self.problem.profiles.log_r.nbytes, 1)
-        count = min(workers * -(-n // (workers * min(most, 100))), n)
+        count = min(workers * -(-n // (workers * min(most, 250))), n)
         batches = [range(n * i // count, n * (i + 1) // count) for i in range(count)]
         rows = []
         with tqdm(

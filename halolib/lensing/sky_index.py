@@ -64,7 +64,14 @@ def _select(
     return len(discs)
 
 
-def _squared_chord(angle: Array) -> Array:
+def south_to_north(dec: Array, bands: int) -> Indices:
+    """The order of the points by `bands` of declination. Within a band it is unchanged."""
+    grid = np.array([0, dec.min(), (np.ptp(dec) + 1e-6) / bands])
+    return _sort_into_cells(np.zeros(len(dec)), dec, grid, 1, np.zeros(bands + 3, np.uint32))
+
+
+def squared_chord(angle: Array) -> Array:
+    """The squared distance between two unit vectors that are `angle` radians apart."""
     return (2 * np.sin(np.minimum(angle, np.pi) / 2)) ** 2
 
 
@@ -73,27 +80,41 @@ class SkyIndex:
 
     A point is found only by discs whose `min_rank` is below its `rank` (for sources, their
     redshift), and from less than its `reach` in radians. `order` lists the points as sorted, and
-    all other arrays and indices here follow that order.
+    all other arrays and indices here follow that order. `points` has rows of x, y, z, the rank and
+    the squared chord of the reach. A cell holds about `per_cell` points.
     """
 
     def __init__(
-        self, ra: Array, dec: Array, rank: Array | None = None, reach: Array | None = None
+        self,
+        ra: Array,
+        dec: Array,
+        rank: Array | None = None,
+        reach: Array | None = None,
+        per_cell: int = 2,
     ) -> None:
         width, height = np.ptp(ra) + 1e-6, np.ptp(dec) + 1e-6
-        side = max(np.sqrt(2 * width * height / len(ra)), max(width, height) / len(ra))
+        if per_cell > 2:  # separate fields leave most of the box empty
+            some = slice(None, None, 1 + len(ra) // 20_000)
+            counts = np.histogram2d(ra[some], dec[some], 2 + int(len(ra[some]) ** 0.5 / 3))[0]
+            per_cell = max(int(per_cell * np.mean(counts > 0)), 2)
+        side = max(np.sqrt(per_cell * width * height / len(ra)), max(width, height) / len(ra))
         self._grid = np.array([ra.min(), dec.min(), side])
         self._columns = int(width / side) + 1
         self._start = np.zeros((int(height / side) + 1) * self._columns + 2, np.uint32)
         self.order = _sort_into_cells(ra, dec, self._grid, self._columns, self._start)
-        self._points = np.empty((5, len(ra)))
-        self._points[:3] = unit_vectors(ra[self.order], dec[self.order]).T
-        self._points[3] = np.inf if rank is None else rank[self.order]
-        self._points[4] = np.inf if reach is None else _squared_chord(reach[self.order])
+        self.points = np.empty((5, len(ra)))
+        self.points[:3] = unit_vectors(ra[self.order], dec[self.order]).T
+        self.points[3] = np.inf if rank is None else rank[self.order]
+        self.points[4] = np.inf if reach is None else squared_chord(reach[self.order])
 
     @property
     def vectors(self) -> Array:
         """The points' unit vectors, indexed [axis, point]."""
-        return self._points[:3]
+        return self.points[:3]
+
+    def cells(self) -> Indices:
+        """The first point of each cell that has one, and then the number of points."""
+        return np.unique(self._start).astype(int)
 
     def search(
         self, ra: Array, dec: Array, inner: Array | None, outer: Array, min_rank: Array, batch: int
@@ -105,15 +126,15 @@ class SkyIndex:
         with np.errstate(invalid="ignore"):
             width = np.degrees(np.arcsin(np.sin(outer) / np.cos(np.radians(dec))))
         width = np.where(np.abs(dec) + np.degrees(outer) < 90, width, 180)  # it covers a pole
-        low = np.full(len(ra), -1.0) if inner is None else _squared_chord(inner)
-        limits = [ra, dec, np.degrees(outer), width, low, _squared_chord(outer), min_rank]
+        low = np.full(len(ra), -1.0) if inner is None else squared_chord(inner)
+        limits = [ra, dec, np.degrees(outer), width, low, squared_chord(outer), min_rank]
         discs, first = np.column_stack([unit_vectors(ra, dec), *limits]), 0
         while first < len(discs):
             start = np.empty(len(discs) - first + 1, np.uint32)
             start[0] = 0
             found = np.empty(batch + len(self.order), np.uint32)
             last = _select(
-                first, discs, self._points, self._grid, self._columns, self._start, start, found
+                first, discs, self.points, self._grid, self._columns, self._start, start, found
             )
             yield slice(first, last), start[: last - first + 1], found[: start[last - first]]
             first = last

@@ -11,82 +11,25 @@ from astropy.table import MaskedColumn, Table
 
 from halolib.catalogues.columns import floats
 from halolib.catalogues.readers import read_lenses
-from halolib.catalogues.sources import SourceArrays
 from halolib.cosmology import Array, Indices, Mask, cosmology_of
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures, Cuts
 from halolib.lensing.nfw import SURFACE_DENSITY
-from halolib.lensing.pairs import Chunk, Sky, Sources, noise_sums, prepared, source_chunks, split
-from halolib.lensing.parallel import kernel, ordered_map
+from halolib.lensing.pairs import Chunk, Sources, noise_sums, prepared, source_chunks
+from halolib.lensing.parallel import ordered_map
+from halolib.lensing.rings import ANGLE, COUNT, CROSS, FROM_E1, FROM_E2, NORM, ring_sums
 from halolib.lensing.shapes import warn_if_misoriented
 
 MAX_BINS = 500
 
-_SOURCE_BINS_IN_MEMORY = 2**21
-# What is summed for each lens and bin. The tangential sum is the first plus the second.
-_FROM_E1, _FROM_E2, _CROSS, _NORM, _RADIUS, _COUNT = range(6)
-
-
-@kernel
-def _add_pairs(
-    start: Indices,
-    source: Indices,
-    angle: Array,
-    cos: Array,
-    sin: Array,
-    efficiency: Array,
-    distance: Array,
-    stretch: Array,
-    edges: Array,
-    shapes: Array,
-    sums: Array,
-    per_source: Array,
-) -> None:
-    """Add pairs to their lens's `sums`, and their weights on χ₁ and χ₂ to their source's row."""
-    bins = np.zeros(len(source), np.uint32)
-    for lens in range(len(start) - 1):
-        for edge in edges[1:-1]:
-            for p in range(start[lens], start[lens + 1]):
-                bins[p] += angle[p] >= edge / distance[lens]
-        for p in range(start[lens], start[lens + 1]):
-            i, k, s = source[p], bins[p], efficiency[p] * stretch[lens]
-            e1, e2, norm = s * shapes[i, 0], s * shapes[i, 1], s * s * shapes[i, 2]
-            sums[lens, k, _FROM_E1] -= e1 * cos[p]
-            sums[lens, k, _FROM_E2] -= e2 * sin[p]
-            sums[lens, k, _CROSS] += e1 * sin[p] - e2 * cos[p]
-            sums[lens, k, _NORM] += norm
-            sums[lens, k, _RADIUS] += norm * angle[p] * distance[lens]
-            sums[lens, k, _COUNT] += s > 0
-            per_source[i, 0, k] += s * shapes[i, 3] * cos[p]
-            per_source[i, 1, k] += s * shapes[i, 3] * sin[p]
-
-
-def _stack_part(
-    apertures: Apertures, stretch: Array, edges: Array, sources: SourceArrays, sums: Array
-) -> Array:
-    """Add to `sums`, and return these sources' share of the numerator of Eq. 44."""
-    behind, distance = Sky(sources, apertures), apertures.distance * stretch
-    w, sources = behind.sources.weight, behind.sources
-    shapes = np.column_stack([w * sources.e1, w * sources.e2, w * sources.response, np.sqrt(w)])
-    per_source, area = np.zeros((len(w), 2, len(edges) - 1)), stretch**2
-    for pairs in behind.pairs():
-        each = pairs.start, pairs.source, *pairs.geometry(), pairs.efficiency()[0]
-        run = pairs.lenses
-        _add_pairs(*each, distance[run], area[run], edges, shapes, sums[run], per_source)
-    # The product of two pairs' weights is cos 2φᵢⱼ of Eq. 45, and only a shared source gives one.
-    rows = per_source.reshape(-1, len(edges) - 1)
-    return rows.T @ rows
-
 
 def _stack_chunk(
-    apertures: Apertures, stretch: Array, edges: Array, chunk: Chunk
-) -> tuple[Array, Array, Array]:
-    sources, bins = chunk(), len(edges) - 1
-    sums, shared = np.zeros((len(stretch), bins, 6)), np.zeros((bins, bins))
-    if len(sources.ra):
-        for part in split(sources, 1 + len(sources.ra) * bins // _SOURCE_BINS_IN_MEMORY):
-            shared += _stack_part(apertures, stretch, edges, part, sums)
-    return sums, shared, noise_sums(sources)
+    apertures: Apertures, angles: Array, scale: Array, chunk: Chunk
+) -> tuple[Indices, Array, Array, Array] | None:
+    sources = chunk()
+    if len(sources.ra) == 0:
+        return None
+    return *ring_sums(apertures, angles, scale, sources), noise_sums(sources)
 
 
 def _bootstrap_error(vectors: Array, signal: Array, norm: Array, patches: int, seed: int) -> Array:
@@ -151,37 +94,40 @@ def stack(
         )
         apertures = replace(apertures, inner=inner, outer=outer, footprint=cut.footprint)
 
-    totals: list[Any] = [0, 0, 0]
-    task = functools.partial(_stack_chunk, apertures, stretch, radii)
-    for parts in ordered_map(task, source_chunks(prepared(sources)), client):
-        totals = [total + part for total, part in zip(totals, parts, strict=True)]
-    by_lens, shared, (measured, implied) = totals
+    bins, distance = len(radii) - 1, np.maximum(apertures.distance * stretch, 1e-9)[:, None]
+    by_lens, shared, noises = np.zeros((len(lenses), bins, 6)), np.zeros((bins, bins)), np.zeros(2)
+    task = functools.partial(_stack_chunk, apertures, radii / distance, stretch**2)
+    for part in filter(None, ordered_map(task, source_chunks(prepared(sources)), client)):
+        by_lens[part[0]] += part[1]
+        shared, noises = shared + part[2], noises + part[3]
+    by_lens[..., ANGLE] *= distance
+    measured, implied = noises
     sums = by_lens.sum(axis=0).T
-    empty = sums[_COUNT] == 0
-    norm, centres = np.where(empty, 1, sums[_NORM]), (radii[1:] + radii[:-1]) / 2
+    empty = sums[COUNT] == 0
+    norm, centres = np.where(empty, 1, sums[NORM]), (radii[1:] + radii[:-1]) / 2
     matrix = shared * measured / implied / np.outer(norm, norm)
 
     def density(values: Array, mask: Mask = empty) -> MaskedColumn:
         return MaskedColumn(values, mask=mask, unit=SURFACE_DENSITY)
 
     profile = Table(meta={"comoving": comoving, "min_dz": min_dz, "cosmology": cosmology})
-    profile["r"] = np.where(empty, centres, sums[_RADIUS] / norm) * u.Mpc
-    profile["delta_sigma"] = density((sums[_FROM_E1] + sums[_FROM_E2]) / norm)
-    profile["delta_sigma_cross"] = density(sums[_CROSS] / norm)
+    profile["r"] = np.where(empty, centres, sums[ANGLE] / norm) * u.Mpc
+    profile["delta_sigma"] = density((sums[FROM_E1] + sums[FROM_E2]) / norm)
+    profile["delta_sigma_cross"] = density(sums[CROSS] / norm)
     profile["error"] = density(np.sqrt(np.diag(matrix)))
-    profile["n_pairs"] = sums[_COUNT].astype(int)
+    profile["n_pairs"] = sums[COUNT].astype(int)
     profile["r_min"], profile["r_max"] = radii[:-1] * u.Mpc, radii[1:] * u.Mpc
     if covariance:
         profile["covariance"] = MaskedColumn(
             matrix, mask=empty | empty[:, None], unit=SURFACE_DENSITY**2
         )
     if bootstrap:
-        signal = by_lens[..., _FROM_E1] + by_lens[..., _FROM_E2]
-        spread = _bootstrap_error(apertures.vectors, signal, by_lens[..., _NORM], bootstrap, seed)
+        signal = by_lens[..., FROM_E1] + by_lens[..., FROM_E2]
+        spread = _bootstrap_error(apertures.vectors, signal, by_lens[..., NORM], bootstrap, seed)
         profile["error_bootstrap"] = density(spread)
 
     template = 1 / centres  # an isothermal profile weighs the bins well enough for this
     if noise := np.sqrt(template @ shared @ template * measured / implied):
-        first, second = sums[[_FROM_E1, _FROM_E2]] @ template / noise
+        first, second = sums[[FROM_E1, FROM_E2]] @ template / noise
         warn_if_misoriented(first + second, first - second)
     return profile

@@ -31,6 +31,13 @@ def percentile_band(
     ax.plot(bins["x"], bins["median"], color=colour, **line)
 
 
+def note_accuracy(ax: Axes, estimate: ArrayLike, truth: ArrayLike) -> None:
+    """Write the residuals' bias and scatter in the top left corner."""
+    score = accuracy(estimate, truth)
+    summary = f"bias {round(score['bias'], 2) + 0:+.2f}\nscatter {score['scatter']:.2f}"
+    ax.text(0.04, 0.97, summary.replace("-", "−"), transform=ax.transAxes, va="top", size=9)
+
+
 def estimates_against_truth(
     panels: Mapping[str, tuple[ArrayLike, ArrayLike]], label: str, limits: Limits = (11, 15.2)
 ) -> Figure:
@@ -46,8 +53,7 @@ def estimates_against_truth(
         density(top, estimate, truth, limits, (10.8, 15.2))
         top.axline((13, 13), slope=1, color=COLOURS[6], linestyle="--", linewidth=1)
         top.set_title(title, parse_math=False)
-        summary = "bias {bias:+z.2f}\nscatter {scatter:.2f}".format(**accuracy(estimate, truth))
-        top.text(0.04, 0.97, summary.replace("-", "−"), transform=top.transAxes, va="top", size=9)
+        note_accuracy(top, estimate, truth)
 
         residual = estimate - truth
         density(bottom, estimate, residual, limits, (min(limits[0] - 12.3, -1.3), 1.3))

@@ -47,10 +47,10 @@ def _manager(scratch: Path, environment: dict[str, str], stop: threading.Event) 
                 options |= {"transport": "ipc", "ip": str(scratch / "kernel")}
             super().__init__(**options)
 
-        async def is_alive(self) -> bool:  # type: ignore[override]
+        async def _async_is_alive(self) -> bool:  # the client polls this while a cell runs
             if stop.is_set() and self.provisioner and self.has_kernel:
                 await self.provisioner.kill()
-            return await super().is_alive()
+            return await super()._async_is_alive()
 
     return Manager
 

@@ -15,6 +15,7 @@ from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_galaxies, read_lenses
 from halolib.catalogues.sources import read_sources
 from halolib.cosmology import Array, cosmology_of
+from halolib.errors import InputError
 from halolib.groups.han import han_relations
 from halolib.groups.masses import estimate_masses
 from halolib.halos import convert_mass

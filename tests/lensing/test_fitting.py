@@ -164,3 +164,15 @@ def test_a_lens_with_a_zero_proxy_is_left_out_aloud(field):
     with pytest.warns(HalolibWarning, match="1 lenses are left out"):
         fit = hl.LensingLikelihood(lenses, field.sources).fit(MODEL)
     assert np.isnan(fit.log_masses).tolist() == [True] + 24 * [False]
+
+
+def test_a_fit_and_its_correction_predict_the_masses_of_other_lenses(field):
+    fit = field.likelihood.fit(hl.PowerLaw(luminosity=2e11))
+    calibration = field.likelihood.calibrate(fit, n=4, progress=False)
+    others = Table({"luminosity": [2e11, 2e12]})
+    expected, bias = (
+        np.cumsum(list(fit.values.values())),
+        np.cumsum(list(calibration.bias.values())),
+    )
+    assert fit.predict(others) == pytest.approx(expected)
+    assert calibration.predict(others) == pytest.approx(expected + bias)

@@ -3,10 +3,13 @@ import pytest
 from astropy.table import Table
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import fftconvolve
 
 import halolib as hl
 from halolib.catalogues.sources import source_arrays
 from halolib.lensing import shapes
+from halolib.paths import resource
+from halolib.publishing.pages import read_notebook
 
 ratios, angles = st.floats(0.05, 1), st.floats(-180, 180)
 
@@ -49,3 +52,22 @@ def test_measured_responsivity_is_one_minus_the_shape_variance():
     sigma_e = rng.uniform(0.05, 0.4, 200_000)
     e1, e2 = rng.normal(size=(2, len(sigma_e))) * np.hypot(0.4, sigma_e)
     assert shapes.responsivity(e1 + 1j * e2, sigma_e, 0.4) == pytest.approx(0.84, abs=1e-3)
+
+
+def test_the_chapters_regaussianisation_gives_the_image_of_a_gaussian_psf():
+    """Eq. 38 and 39 live in the chapter. GalSim draws G ⊗ f, which I′ should approach."""
+    galsim = pytest.importorskip("galsim")
+    cells = read_notebook(resource("notebooks", "data", "shapes.ipynb"))["cells"]
+    code = {"np": np, "galsim": galsim, "fftconvolve": fftconvolve}
+    for cell in cells:
+        if cell["source"].startswith(("def picture", "def moments", "def gaussian")):
+            exec(cell["source"], code)
+    disc = galsim.Exponential(half_light_radius=0.9).shear(e1=0.3)
+    psf = galsim.Moffat(beta=3.5, fwhm=1.3)
+    image, star = code["picture"](galsim.Convolve(disc, psf)), code["picture"](psf)
+    blur = galsim.Gaussian(sigma=0.396 * code["moments"](star)[0][0, 0] ** 0.5)
+    ideal = galsim.Convolve(disc, blur).drawImage(nx=49, ny=49, scale=0.396, method="no_pixel")
+    before, after = (
+        np.abs(x - ideal.array).sum() for x in (image, code["regaussianise"](image, star))
+    )
+    assert after < before / 2

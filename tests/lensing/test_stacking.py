@@ -1,12 +1,14 @@
 import astropy.units as u
 import numpy as np
 import pytest
-from astropy.table import Table
+from astropy.table import Table, vstack
+from hypothesis import given
+from hypothesis import strategies as st
 
 import halolib as hl
 from halolib.errors import InputError
 from halolib.lensing.simulate import lens_sources, unlensed_sources
-from tests.lensing.reference import COSMO, delta_sigma
+from tests.lensing.reference import COSMO, delta_sigma, patch
 
 EDGES = np.geomspace(0.05, 3, 7) * u.Mpc
 
@@ -88,3 +90,30 @@ def test_an_empty_bin_stays_masked(field):
 def test_edges_must_rise(field):
     with pytest.raises(InputError, match="rising"):
         hl.stack(field.lenses, field.sources, [1, 0.5] * u.Mpc)
+
+
+@given(
+    st.sampled_from([(0.0, 0.0), (200.0, 89.9), (10.0, -60.0)]),
+    st.sampled_from([1, 300, 25_000]),
+    st.sampled_from([0.02, 0.5, 20.0]),
+    st.booleans(),
+)
+@pytest.mark.filterwarnings("ignore::halolib.errors.HalolibWarning")
+def test_rings_hold_the_likelihoods_pairs_on_any_sky(centre, n, radius, binned):
+    """Fields from a speck to a hemisphere's worth of cells, with a clump that overfills one."""
+    rng = np.random.default_rng(n)
+    lenses = Table(patch(5, centre, 0.02, rng) | {"z": [0.002, 0.1, 0.2, 0.3, 0.9]})
+    table = vstack([Table(patch(n, centre, radius, rng)), Table(patch(700, centre, 0.001, rng))])
+    table["e1"], table["e2"] = rng.normal(0, 0.3, (2, len(table)))
+    table["z"], table["z_bin"] = rng.uniform(0.1, 2, len(table)), rng.integers(2, size=len(table))
+    nz = [Table({"z": [0.5, 0.6, 0.7], "n": n}) for n in ([1, 2, 1], [3, 1, 0])] if binned else None
+    sources = hl.read_sources(table, kind="shear", x_axis="east", shape_noise=0.3, nz=nz)
+    edges = np.geomspace(0.001, 3, 6)
+    pairs = hl.LensingLikelihood(lenses, sources, hl.Cuts.annulus(0.001, 3), nodes=4).pairs()
+    _, source, r, cos, sin, s = (np.array(column) for column in pairs.itercols())
+    ring, e1, e2 = np.digitize(r, edges) - 1, table["e1"].data[source], table["e2"].data[source]
+
+    profile = hl.stack(lenses, sources, edges, comoving=False)
+    assert profile["n_pairs"].tolist() == np.bincount(ring, s > 0, 5).tolist()
+    total = profile["delta_sigma"].filled(0) * np.bincount(ring, s**2, 5)
+    assert np.array(total) == pytest.approx(-np.bincount(ring, s * (e1 * cos + e2 * sin), 5))

@@ -140,3 +140,13 @@ def test_skipping_light_haloes_loses_no_galaxies():
 def test_impossible_cones_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         mocks.light_cone(**arguments)
+
+
+def test_a_census_holds_every_halo_with_its_faint_galaxies():
+    deep, shallow = (mocks.halo_census(volume=1e6, absolute_limit=limit) for limit in (-13, -18))
+    grid = np.linspace(12, 16, 200)
+    expected = 1e6 * np.trapezoid(mocks.MODELS["alder"].mass_function(grid, 0), grid)
+    assert np.sum(deep["log_m200m"] > 12) == pytest.approx(expected, rel=0.05)
+    groups = deep["log_m200m"] > 13
+    assert deep["n_absolute"][groups].min() > 1
+    assert deep["n_absolute"][groups].sum() > 3 * shallow["n_absolute"][groups].sum()

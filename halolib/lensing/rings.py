@@ -1,0 +1,166 @@
+"""The sums behind a stack, for each lens and ring.
+
+A stack reaches far, so it has many more pairs than a likelihood. They are never listed. Sources are
+sorted into cells, and a cell meets all its lenses in turn: it stays in the processor's cache, its
+loops vectorise, and it touches only a few of each lens's rings.
+"""
+
+import numpy as np
+from numba import uint64
+
+from halolib.catalogues.sources import SourceArrays
+from halolib.cosmology import Array, Indices, Mask
+from halolib.lensing.cuts import Apertures
+from halolib.lensing.pairs import Sky, arc_over_chord, direction
+from halolib.lensing.parallel import kernel
+from halolib.lensing.sky_index import squared_chord
+
+#: What is summed for each lens and ring. The tangential sum is the first plus the second.
+FROM_E1, FROM_E2, CROSS, NORM, ANGLE, COUNT = range(6)
+
+_SOURCES_IN_A_CELL = 112
+# A cell is copied into rows of this length. Fixed rows of one array cannot overlap, which is what
+# the compiler must know to vectorise. The first nine are the sources', and the rest one lens's.
+_ROW, _LANES = 256, 8
+_X, _Y, _Z, _REDSHIFT, _REACH, _W_E1, _W_E2, _RESPONSE, _PLACE = range(0, 9 * _ROW, _ROW)
+_CHORD, _ARC, _S, _S_COS, _S_SIN, _END = range(9 * _ROW, 15 * _ROW, _ROW)
+
+
+@kernel
+def _enclosing_ball(cell: Array, count: int) -> tuple[float, float, float, float]:
+    """The mean of the unit vectors, and the distance from it to the furthest."""
+    x, y, z = cell[_X:][:count].mean(), cell[_Y:][:count].mean(), cell[_Z:][:count].mean()
+    most = 0.0
+    for i in range(count):
+        most = max(
+            most, (cell[_X + i] - x) ** 2 + (cell[_Y + i] - y) ** 2 + (cell[_Z + i] - z) ** 2
+        )
+    return x, y, z, np.sqrt(most) + 1e-12
+
+
+@kernel
+def _measure(cell: Array, count: int, x: float, y: float, z: float, least_redshift: float) -> None:
+    """Fill in the geometry for a lens at (x, y, z), and set s to 0 for the pairs that are cut."""
+    for i in range(count):
+        chord, cos, sin = direction(x, y, z, cell[_X + i], cell[_Y + i], cell[_Z + i])
+        s = cell[_S + i] * ((cell[_REDSHIFT + i] > least_redshift) & (chord < cell[_REACH + i]))
+        cell[_CHORD + i], cell[_ARC + i] = chord, np.sqrt(chord) * arc_over_chord(chord)
+        cell[_S + i], cell[_S_COS + i], cell[_S_SIN + i] = s, s * cos, s * sin
+
+
+@kernel
+def _ring_sums(
+    cell: Array, count: int, inner: float, outer: float, each: Array, ring: int
+) -> tuple[float, float, float, float, float, float]:
+    from_e1 = from_e2 = cross = norm = angle = number = 0.0
+    for i in range(count):
+        inside = (cell[_CHORD + i] > inner) & (cell[_CHORD + i] <= outer)
+        s, cos, sin = inside * cell[_S + i], inside * cell[_S_COS + i], inside * cell[_S_SIN + i]
+        from_e1 -= cos * cell[_W_E1 + i]
+        from_e2 -= sin * cell[_W_E2 + i]
+        cross += sin * cell[_W_E1 + i] - cos * cell[_W_E2 + i]
+        norm += s * s * cell[_RESPONSE + i]
+        angle += s * s * cell[_RESPONSE + i] * cell[_ARC + i]
+        number += s > 0
+        each[ring, i] += cos
+        each[ring, _ROW + i] += sin
+    return from_e1, from_e2, cross, norm, angle, number
+
+
+@kernel
+def _add_products(each: Array, touched: Mask, weight: Array, shared: Array) -> None:
+    """Add Eq. 44's numerator, and clear `each`, which has every source's weights on χ₁ and χ₂.
+
+    The product of two pairs' weights is cos 2φᵢⱼ of Eq. 45, and only a shared source gives one.
+    """
+    rings = np.flatnonzero(touched)
+    for n, j in enumerate(rings):
+        for k in rings[n:]:
+            total = 0.0
+            for i in range(len(weight)):
+                total += weight[i] * (
+                    each[j, i] * each[k, i] + each[j, _ROW + i] * each[k, _ROW + i]
+                )
+            shared[j, k] = shared[k, j] = shared[j, k] + total
+        each[j], touched[j] = 0.0, False
+
+
+@kernel
+def _add_cells(
+    starts: Indices,
+    rows: Array,
+    weight: Array,
+    lenses: Array,
+    edges: Array,
+    by_bin: Array,
+    sums: Array,
+    shared: Array,
+) -> None:
+    cell, apart = np.zeros(_END), np.empty(lenses.shape[1])
+    each, touched = np.zeros((len(shared), 2 * _ROW)), np.zeros(len(shared), np.bool_)
+    for first, last in zip(starts[:-1], starts[1:]):  # noqa: B905, RUF007
+        for row in range(len(rows)):
+            cell[row * _ROW : row * _ROW + last - first] = rows[row, first:last]
+        x, y, z, radius = _enclosing_ball(cell, last - first)
+        count = -(-(last - first) // _LANES) * _LANES  # whole vectors, filled with sources to cut
+        cell[_REACH + last - first : _REACH + count] = 0
+        for lens in range(len(apart)):
+            apart[lens] = (lenses[0, lens] - x) ** 2 + (lenses[1, lens] - y) ** 2
+            apart[lens] += (lenses[2, lens] - z) ** 2
+
+        for lens in range(len(apart)):
+            if apart[lens] > (lenses[3, lens] + radius) ** 2:
+                continue
+            if by_bin.shape[1]:
+                for i in range(count):
+                    cell[_S + i] = by_bin[lens, uint64(cell[_PLACE + i])]
+            else:
+                strength, q = lenses[5, lens], lenses[6, lens]
+                for i in range(count):
+                    cell[_S + i] = strength * max(q - cell[_PLACE + i], 0.0)
+            _measure(
+                cell, count, lenses[0, lens], lenses[1, lens], lenses[2, lens], lenses[4, lens]
+            )
+            middle = np.sqrt(apart[lens])
+            nearest, furthest = max(middle - radius, 0.0) ** 2, (middle + radius) ** 2
+            for ring in range(len(shared) - 1, -1, -1):
+                inner, outer = edges[lens, ring], edges[lens, ring + 1]
+                if outer < nearest:
+                    break
+                if inner <= furthest and inner < outer:
+                    totals, touched[ring] = _ring_sums(cell, count, inner, outer, each, ring), True
+                    for k in range(6):
+                        sums[lens, ring, k] += totals[k]
+        _add_products(each, touched, weight[first:last], shared)
+
+
+def ring_sums(
+    apertures: Apertures, angles: Array, scale: Array, sources: SourceArrays
+) -> tuple[Indices, Array, Array]:
+    """The lenses that may reach `sources`, their sums, and the numerator of Han's Eq. 44.
+
+    `angles` are each lens's ring edges in radians, and `scale` multiplies its efficiency.
+    """
+    a, sky = apertures, Sky(sources, apertures, _SOURCES_IN_A_CELL)
+    points, sources, reach = sky.index.points, sky.sources, np.sqrt(squared_chord(a.outer))
+    low, high = points[:3].min(axis=1), points[:3].max(axis=1)
+    gap = np.linalg.norm(a.vectors - a.vectors.clip(low, high), axis=1)
+    near = np.flatnonzero((a.outer > a.inner) & (gap <= reach))
+
+    if sources.z_bin is None:
+        place, by_bin = sky.q, np.empty((len(scale), 0))
+    else:
+        place, by_bin = sources.z_bin.astype(float), sky.mean * scale[:, None]
+    w, cells = sources.weight, sky.index.cells()
+    rows = np.vstack([points, w * sources.e1, w * sources.e2, w * sources.response, place])
+    lenses = np.vstack([a.vectors.T, reach, a.z + a.min_dz, sky.strength * scale, sky.q_lens])
+    edges = squared_chord(np.clip(angles[near], a.inner[near, None], a.outer[near, None]))
+    crowded = [
+        np.arange(cells[i], cells[i + 1], _ROW) for i in np.flatnonzero(np.diff(cells) > _ROW)
+    ]
+
+    rings = angles.shape[1] - 1
+    sums, shared = np.zeros((len(near), rings, 6)), np.zeros((rings, rings))
+    own = lenses.take(near, axis=1), edges, by_bin.take(near, axis=0)
+    _add_cells(np.unique(np.concatenate([cells, *crowded])), rows, w, *own, sums, shared)
+    return near, sums, shared
