@@ -9,7 +9,14 @@ import numpy as np
 from astropy.table import Column, MaskedColumn, Table
 from numpy.typing import NDArray
 
-from halolib.catalogues.columns import FIELDS, Field, floats, project_unit
+from halolib.catalogues.columns import (
+    FIELDS,
+    Field,
+    find_column,
+    floats,
+    is_logarithm,
+    project_unit,
+)
 from halolib.catalogues.files import load_table
 from halolib.catalogues.text import simplified
 from halolib.cosmology import Array
@@ -58,19 +65,6 @@ def load_columns(
         for target in targets or [f"{name}_unused" if clashes else name]:
             result.add_column(table[name], name=target, copy=False, rename_duplicate=True)
     return result, chosen
-
-
-def find_column(table: Table, names: Iterable[str]) -> str | None:
-    """The first of `names` in the table, if need be ignoring case, spaces and punctuation."""
-    for name in names:
-        if name in table.colnames:
-            return name
-        similar = [other for other in table.colnames if simplified(other) == simplified(name)]
-        if len(similar) > 1:
-            raise InputError(f"Any of {similar} could be {name!r}. Choose one with `columns`.")
-        if similar:
-            return similar[0]
-    return None
 
 
 def _listed(table: Table) -> str:
@@ -141,7 +135,7 @@ def clean_proxy(table: Table, name: str) -> None:
     values = np.ma.filled(np.ma.asarray(column.data).astype(float), np.nan)
     missing = ~np.isfinite(values) | _apart(values, (99, 999, 9999), 1000)
     missing |= _apart(values, (-99, -999, -9999), 2)
-    if name.startswith("log_"):
+    if is_logarithm(name):
         missing |= np.isin(values, SENTINELS[:-1])
         if np.sum(values[~missing] > 1000) > np.sum(~missing) / 2:
             raise InputError(f"Column {name!r} reaches {np.nanmax(values):g}: is it a logarithm?")

@@ -1,13 +1,14 @@
 """What halolib's columns mean: their units, their other names and the values they can take."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import astropy.units as u
 import numpy as np
 from astropy.table import Table
 
-from halolib.catalogues.text import BLANKS
+from halolib.catalogues.text import BLANKS, simplified
 from halolib.cosmology import Array
 from halolib.errors import InputError
 
@@ -85,14 +86,32 @@ _SPELLINGS = {
 }
 
 
+def find_column(table: Table, names: Iterable[str]) -> str | None:
+    """The first of `names` in the table, if need be ignoring case, spaces and punctuation."""
+    for name in names:
+        if name in table.colnames:
+            return name
+        similar = [other for other in table.colnames if simplified(other) == simplified(name)]
+        if len(similar) > 1:
+            raise InputError(f"Any of {similar} could be {name!r}. Choose one with `columns`.")
+        if similar:
+            return similar[0]
+    return None
+
+
+def is_logarithm(name: str) -> bool:
+    """Whether a column's name says that it holds a logarithm: log_lx, logM and LOG10_L do."""
+    return name.lower().startswith("log")
+
+
 def floats(table: Table, name: str, *, copy: bool = True) -> Array:
     """A column as float64 in the project's unit, with NaN where it is masked.
 
     A column without a unit is taken to be in the project's unit already.
     """
-    if name not in table.colnames:
+    if (found := find_column(table, [name])) is None:
         raise InputError(f"There is no column {name!r}. The table has {table.colnames}.")
-    column = table[name]
+    name, column = found, table[found]
     if np.ndim(column) != 1:
         raise InputError(f"Column {name!r} must hold one number in each row.")
     values = np.asarray(column)
@@ -131,7 +150,7 @@ def _units(table: Table, name: str) -> tuple[u.UnitBase | None, u.UnitBase | Non
         return None, u.mag
     if name == "ra" and unit == u.hour:
         return u.hourangle, u.deg
-    if name.startswith("log_"):
+    if is_logarithm(name):
         log_mass = isinstance(unit, u.DexUnit) and unit.physical_unit.is_equivalent(u.Msun)
         return unit, u.dex(u.Msun) if log_mass else None
     if name == "z" and unit.is_equivalent(KM_S):

@@ -18,7 +18,7 @@ from halolib.catalogues.cleaning import (
     require,
     store,
 )
-from halolib.catalogues.columns import FIELDS, floats
+from halolib.catalogues.columns import FIELDS, floats, is_logarithm
 from halolib.catalogues.sky import unit_vectors
 from halolib.catalogues.text import BLANKS
 from halolib.cosmology import C_LIGHT
@@ -57,7 +57,7 @@ def read_galaxies(
             _mask_isolated(table, name)
     _clean_all(table, _GALAXY_VALUES, redshift)
     for name in table.colnames:
-        if name.startswith("log_") and name not in FIELDS:
+        if is_logarithm(name) and name not in FIELDS:
             clean_proxy(table, name)
     if grouped:
         _mask_group_zero(table, always=chosen["group_id"] == "GroupID")

@@ -12,12 +12,11 @@ from halolib.catalogues.cleaning import (
     ColumnMap,
     clean,
     drop_unusable,
-    find_column,
     judge,
     load_columns,
     require,
 )
-from halolib.catalogues.columns import FIELDS, floats
+from halolib.catalogues.columns import FIELDS, find_column, floats
 from halolib.catalogues.files import load_table
 from halolib.catalogues.presets import Preset, survey_preset
 from halolib.catalogues.response import SourceArrays, calibrated_arrays

@@ -1,7 +1,7 @@
 """Mass–observable relations: what gives each lens its mass.
 
-A proxy is any column of the lens table, and enters through its logarithm. A column named ``log_*``
-is a logarithm already, and so is its pivot. The redshift ``z`` enters as 1 + z.
+A proxy is any column of the lens table, and enters through its logarithm. A column whose name
+begins with "log" is a logarithm already, and so is its pivot. The redshift ``z`` enters as 1 + z.
 """
 
 import warnings
@@ -14,7 +14,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from halolib.catalogues.columns import floats
+from halolib.catalogues.columns import find_column, floats, is_logarithm
 from halolib.cosmology import Array, Mask
 from halolib.errors import HalolibWarning, InputError
 
@@ -62,23 +62,23 @@ def predict_masses(model: Model, values: Mapping[str, float], lenses: Table) -> 
 def _logarithm(name: str, values: ArrayLike) -> Array:
     values = np.asarray(values, float)
     with np.errstate(divide="ignore", invalid="ignore"):
-        log = values if name.startswith("log_") else np.log10(values + (name == "z"))
+        log = values if is_logarithm(name) else np.log10(values + (name == "z"))
     return np.where(np.isfinite(log), log, np.nan)
 
 
 def _in_column_unit(lenses: Table, name: str, values: ArrayLike) -> tuple[Array, Array]:
     """A proxy column, and a pivot or bin edges for it, in one unit."""
-    if name not in lenses.colnames:
+    if (found := find_column(lenses, [name])) is None:
         raise InputError(f"The lenses have no column {name!r}. They have {lenses.colnames}.")
     if isinstance(values, u.Quantity):
-        values = values.to_value(lenses[name].unit or values.unit)
+        values = values.to_value(lenses[found].unit or values.unit)
     return floats(lenses, name), np.asarray(values, float)
 
 
 def _log_ratio(lenses: Table, name: str, pivot: ArrayLike) -> Array:
     """log(x/pivot) for each lens, NaN where x is missing or not positive."""
     column, log_pivot = (_logarithm(name, x) for x in _in_column_unit(lenses, name, pivot))
-    if np.isnan(log_pivot) or (name.startswith("log_") and abs(log_pivot) > 100):
+    if np.isnan(log_pivot) or (is_logarithm(name) and abs(log_pivot) > 100):
         raise InputError(
             f"The pivot of {name!r} must be a typical value of that column, not {pivot!s}."
         )
@@ -162,7 +162,7 @@ class Binned:
             raise InputError(f"No lens has a {self.proxy!r} between the bin edges {self.edges!s}.")
         offset = np.where(members.any(axis=1), 0, np.nan)
         if self.per:
-            offset += _log_ratio(lenses, self.per, 0 if self.per.startswith("log_") else 1)
+            offset += _log_ratio(lenses, self.per, 0 if is_logarithm(self.per) else 1)
         design = members[:, filled].astype(float)
         return _linear([f"bin_{i}" for i in filled], design, offset, np.ones(len(filled)))
 

@@ -23,7 +23,7 @@ PROXIES = {
     "z": ("z", ""),
     "luminosity": ("L", r"L$_\odot$"),
     "multiplicity_volume": ("V_N", "Mpc$^3$"),
-    "log_central_stellar_mass": (r"M_\star", r"M$_\odot$"),
+    "log_central_stellar_mass": (r"M_\ast", r"M$_\odot$"),
     "sigma_v_corrected": (r"\sigma_v", "km/s"),
     "r50": ("R_{50}", "Mpc"),
     "log_mass_dynamical": (r"M_\mathrm{dyn}", r"M$_\odot$"),

@@ -176,3 +176,13 @@ def test_a_fit_and_its_correction_predict_the_masses_of_other_lenses(field):
     )
     assert fit.predict(others) == pytest.approx(expected)
     assert calibration.predict(others) == pytest.approx(expected + bias)
+
+
+@pytest.mark.parametrize("name", ["LOG_L", "logL", "Log10 L"])
+def test_a_proxy_is_found_and_known_for_a_logarithm_in_any_letter_case(field, name):
+    lenses = field.lenses.copy()
+    lenses[name] = np.log10(lenses["luminosity"])
+    likelihood = hl.LensingLikelihood(lenses, field.sources, reduced_shear=False)
+    expected = field.likelihood.fit(hl.PowerLaw(LUMINOSITY=2e11)).values.values()
+    found = likelihood.fit(hl.PowerLaw(**{name.lower(): np.log10(2e11)})).values.values()
+    assert list(found) == pytest.approx(list(expected))

@@ -1,0 +1,1 @@
+"""Measurements that the book's reference pages report. Run ``python -m benchmarks``."""

@@ -1,0 +1,166 @@
+"""halolib beside the other ways to do the same work, with a check that the answers agree."""
+
+import os
+from collections.abc import Iterator
+
+import astropy.units as u
+import numpy as np
+from astropy.cosmology import FlatLambdaCDM
+from astropy.table import Table
+
+import halolib as hl
+from benchmarks.plain import PlainLikelihood
+from benchmarks.timing import best_time, duration, paper_sample, race
+from halolib.catalogues.gama import gama_galaxies
+from halolib.catalogues.sources import source_arrays
+
+Row = dict[str, str]
+
+
+def row(work: str, peer: str, ours: float, theirs: float, goal: int, agreement: str) -> Row:
+    return {
+        "work": work,
+        "against": peer,
+        "halolib": duration(ours),
+        "peer": duration(theirs),
+        "ratio": f"{theirs / ours:.3g}×" if theirs < 999 * ours else f"{theirs / ours:,.0f}×",
+        "goal": f"{goal}×",
+        "agreement": agreement,
+    }
+
+
+def agree(difference: float, tolerance: float, text: str) -> str:
+    if not abs(difference) <= tolerance:
+        raise SystemExit(f"The answers differ: {text.format(abs(difference))}")
+    return text.format(abs(difference))
+
+
+def likelihood_rows(sample: hl.samples.LensSample, size: str, goal: int) -> Iterator[Row]:
+    likelihood, linear = sample.likelihood(), sample.likelihood(reduced_shear=False)
+    plain, fit = PlainLikelihood(sample, linear), linear.fit(sample.model)
+    (ours, _), (theirs, ts) = race(
+        lambda: likelihood.ts(fit.log_masses), lambda: plain.ts(fit.log_masses)
+    )
+    check = agree(ts - fit.ts, 0.05, "TS within {:.1g}")
+    yield row(f"one likelihood step, {size}", "NumPy pair sum", ours, theirs, goal, check)
+    if size != "paper size":
+        return
+
+    rng, start = np.random.default_rng(0), list(fit.values.values())
+    reduced = likelihood.fit(sample.model)
+    making, shapes = best_time(lambda: plain.random_shapes(fit.log_masses, rng))
+    fitting, minuit = best_time(lambda: plain.fit(start, shapes))
+    ours, _ = best_time(lambda: likelihood.calibrate(reduced, n=1000, progress=False))
+    difference = np.abs(np.subtract(plain.fit([13.4, 1.0]).values, start)).max()
+    check = agree(difference, 0.003, "parameters within {:.1g}")
+    theirs = making + fitting * 35 / minuit.nfcn
+    peer = "NumPy and Minuit, 35 steps"
+    yield row("one random catalogue, made and fitted", peer, ours / 1000, theirs, 100, check)
+
+
+def stack_row(sample: hl.samples.LensSample, size: str) -> Row:
+    from dsigma.precompute import precompute
+    from dsigma.stacking import excess_surface_density
+
+    cosmology, shapes = sample.cosmology, source_arrays(sample.sources)
+    edges = np.geomspace(0.05, 5, 16) / cosmology.h * u.Mpc
+    ours, profile = best_time(lambda: hl.stack(sample.lenses, sample.sources, edges))
+    columns = [
+        shapes.ra,
+        shapes.dec,
+        shapes.z,
+        shapes.z - 0.3,
+        shapes.e1,
+        -shapes.e2,
+        shapes.weight,
+    ]
+    sources = Table(columns, names=["ra", "dec", "z", "z_l_max", "e_1", "e_2", "w"])
+
+    def dsigma(nside: int) -> np.ndarray:
+        lenses = Table({name: np.array(sample.lenses[name]) for name in ("ra", "dec", "z")})
+        lenses["w_sys"] = 1.0
+        precompute(lenses, sources, edges, cosmology=cosmology, nside=nside, n_jobs=os.cpu_count())
+        return np.array(excess_surface_density(lenses)) * cosmology.h / shapes.response[0]
+
+    trials = [best_time(lambda n=n: dsigma(n), 1) for n in (64, 128, 256, 512)]
+    theirs, expected = min(trials, key=lambda trial: trial[0])
+    difference = np.abs((profile["delta_sigma"] - expected) / profile["error"]).max()
+    check = agree(100 * difference, 1, "within {:.1g}% of the error")
+    return row(f"stacked ΔΣ from tables, {size}", "dsigma, best nside", ours, theirs, 5, check)
+
+
+def groups_row() -> Row:
+    from nessie import FlatCosmology, RedshiftCatalog
+
+    galaxies, cosmology = gama_galaxies(), FlatLambdaCDM(100, 0.25)
+    ours, groups = best_time(
+        lambda: hl.estimate_masses(hl.measure_groups(galaxies, cosmology, 2, survey="gama"))
+    )
+    ra, dec, z, mag = (
+        np.ma.filled(galaxies[name], 19.0).data for name in ("ra", "dec", "z", "mag")
+    )
+    ra, dec, z = np.array(ra), np.array(dec), np.maximum(z, 1e-4)
+    catalogue = RedshiftCatalog(ra, dec, z, np.ones_like, FlatCosmology(1.0, 0.25))
+    catalogue.group_ids = np.array(np.ma.filled(galaxies["group_id"], -1))
+    absolute = np.clip(hl.GAMA.absolute_magnitude(np.array(mag), z, cosmology), -30, -5)
+    theirs, table = best_time(lambda: catalogue.calculate_group_table(absolute, np.zeros(len(z))))
+    sigma = dict(zip(table["group_id"], table["velocity_dispersion_gap"], strict=True))
+    same = np.isclose([sigma[i] for i in groups["group_id"]], groups["sigma_v"], rtol=0.005)
+    agree(1 - same.mean(), 0.02, "{:.1%} of the dispersions")
+    check = f"σ within 0.5% for {same.mean():.1%}"
+    return row("GAMA's group properties and masses", "nessie", ours, theirs, 10, check)
+
+
+def nfw_row() -> Row:
+    import pyccl
+    from colossus.cosmology import cosmology
+    from colossus.halo.profile_nfw import NFWProfile
+
+    rng, halo = np.random.default_rng(0), hl.NFW()
+    log_mass, z = rng.uniform([12, 0.05], [15, 0.5], (4500, 2)).T
+    r, c = 10 ** rng.uniform(-1.5, 0.5, (4500, 223)), halo.concentrations(log_mass, z)
+    ours, answer = best_time(lambda: halo.excess_surface_density(r, log_mass[:, None], z[:, None]))
+
+    universe = {"H0": 70, "Om0": 0.3, "Ob0": 0.05, "sigma8": 0.8, "ns": 0.96}
+    cosmology.setCosmology("peer", universe, flat=True, relspecies=False, persistence="")
+
+    def colossus() -> np.ndarray:
+        lenses = zip(r * 700, 0.7 * 10**log_mass, c, z, strict=True)
+        return (
+            np.array(
+                [NFWProfile(M=m, c=c, z=z, mdef="200m").deltaSigma(r) for r, m, c, z in lenses]
+            )
+            * 0.7e-6
+        )
+
+    theirs = pyccl.Cosmology(Omega_c=0.25, Omega_b=0.05, h=0.7, sigma8=0.8, n_s=0.96)
+    profile = pyccl.halos.HaloProfileNFW(
+        mass_def="200m",
+        concentration=pyccl.halos.ConcentrationDuffy08(mass_def="200m"),
+        projected_analytic=True,
+        cumul2d_analytic=True,
+        truncated=False,
+    )
+
+    def ccl() -> np.ndarray:
+        lenses = zip(r * (1 + z[:, None]), 10**log_mass, 1 / (1 + z), strict=True)
+        rows = [
+            profile.cumul2d(theirs, *lens) - profile.projected(theirs, *lens) for lens in lenses
+        ]
+        return np.array(rows) * (1 + z[:, None]) ** 2 / 1e12
+
+    trials = {"colossus": best_time(colossus), "pyccl": best_time(ccl)}
+    difference = max(np.percentile(np.abs(x / answer.value - 1), 99.9) for _, x in trials.values())
+    faster = min(trials, key=lambda name: trials[name][0])
+    check = agree(difference, 1e-3, "within {:.1g}")
+    peer = f"{faster}, the faster of it and {next(name for name in trials if name != faster)}"
+    return row("NFW ΔΣ for 10⁶ pairs", peer, ours, trials[faster][0], 20, check)
+
+
+def measure() -> Iterator[Row]:
+    for depth, size, goal in [(1, "paper size", 50), (10, "10× the sources", 400)]:
+        sample = paper_sample(depth)
+        yield from likelihood_rows(sample, size, goal)
+        yield stack_row(sample, size)
+    yield groups_row()
+    yield nfw_row()

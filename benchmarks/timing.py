@@ -1,0 +1,46 @@
+"""What the sections share: a clock, and the sample that is the size of Han et al.'s."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import halolib as hl
+
+
+def best_time(work: Callable[[], Any], budget: float = 3.0) -> tuple[float, Any]:
+    """The shortest wall time of `work` in seconds, over as many runs as fit in `budget`.
+
+    The first run, which may compile or load code, counts only if it is longer than 20 s.
+    """
+    start = time.perf_counter()
+    result, times = work(), []
+    if (first := time.perf_counter() - start) > 20:
+        return first, result
+    while sum(times) < budget and len(times) < 500:
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def race(*works: Callable[[], Any]) -> list[tuple[float, Any]]:
+    """`best_time` for each of `works`, taken in turns so that a busy moment favours none."""
+    rounds = [[best_time(work, 0.5) for work in works] for _ in range(3)]
+    return [min(times, key=lambda time: time[0]) for times in zip(*rounds, strict=True)]
+
+
+def duration(seconds: float) -> str:
+    """A time to two or three figures."""
+    if seconds < 1:
+        return f"{seconds * 1e3:.3g} ms" if seconds > 0.01 else f"{seconds * 1e3:.2g} ms"
+    return f"{seconds:.3g} s" if seconds < 600 else f"{seconds / 60:.0f} min"
+
+
+def paper_sample(depth: int = 1) -> hl.samples.LensSample:
+    """4,500 of GAMA's groups, with `depth` × 560,000 simulated sources."""
+    sample = hl.samples.lens_sample("gama", n=depth * 560_000)
+    rows = np.random.default_rng(0).choice(len(sample.lenses), 4500, replace=False)
+    return replace(sample, lenses=sample.lenses[np.sort(rows)])

@@ -1,0 +1,112 @@
+"""Every other piece of work, on a tiny input, a usual one and ten times that."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import astropy.units as u
+import numpy as np
+from astropy.table import Table
+
+import halolib as hl
+from benchmarks.timing import best_time, duration
+from halolib.groups.quenching import quenched_fraction
+from halolib.lensing.simulate import unlensed_sources
+
+SCALES = {"tiny (÷ 100)": 0.01, "usual": 1, "× 10": 10}
+EDGES = np.geomspace(0.07, 7, 16) * u.Mpc
+Job = Callable[[], object]
+
+
+def patch(scale: float) -> hl.Footprint:
+    """A field of `scale` × 180 deg², across RA = 0."""
+    half = np.sqrt(180 * scale) / 2
+    return hl.Footprint([(360 - half, half, -half, half)])
+
+
+def reading(scale: float, folder: Path) -> Iterator[tuple[str, Job]]:
+    table = unlensed_sources(patch(scale), n=int(100_000 * scale))
+    table.meta.clear()
+    formats = {"fits": "fits", "parquet": "parquet", "csv": "ascii.csv", "ecsv": "ascii.ecsv"}
+    for suffix, name in (formats | {"txt": "ascii.basic", "vot": "votable"}).items():
+        table.write(path := folder / f"shapes.{suffix}", format=name, overwrite=True)
+        yield (
+            f"read 100,000 sources from .{suffix}",
+            lambda path=path: hl.read_sources(path, kind="shear", x_axis="east"),
+        )
+
+
+def groups(scale: float) -> Iterator[tuple[str, Job]]:
+    seeds = iter(np.random.default_rng().integers(2**31, size=1000).tolist())  # so none is cached
+
+    def cone() -> hl.mocks.LightCone:
+        return hl.mocks.light_cone("alder", "gama1", next(seeds), patch(scale))
+
+    yield "a mock of 180 deg²", cone
+    mock = cone()
+    yield (
+        "find its groups",
+        lambda: hl.find_groups(mock.galaxies, mock.survey, cosmology=mock.cosmology),
+    )
+    yield (
+        "measure its groups",
+        lambda: hl.measure_groups(mock.galaxies, mock.cosmology, 3, mock.survey),
+    )
+    table = hl.measure_groups(mock.galaxies, mock.cosmology)
+    table["truth"] = mock.galaxies["log_m200c_true"][table["central_row"]]
+    table = table[np.random.default_rng(0).integers(len(table), size=int(10_000 * scale))]
+    yield "virial calibration by MCMC, 10,000 groups", lambda: hl.calibrate_virial(table, "truth")
+    yield "combined estimator, 10,000 groups", lambda: hl.calibrate_combined(table, "truth")
+    x, y = np.random.default_rng(0).normal([10, 13], 0.6, (int(30_000 * scale), 2)).T
+    yield "quenched fractions by KDE, 30,000 galaxies", lambda: quenched_fraction(x, y, x > 10.3)
+
+    giant = Table(
+        np.random.default_rng(0).normal(size=(int(10_000 * scale), 4)),
+        names=["ra", "dec", "z", "mag"],
+    )
+    giant["z"], giant["mag"], giant["group_id"] = 0.05 + giant["z"] / 300, 18 + giant["mag"], 1
+    yield "measure one cluster of 10,000 members", lambda: hl.measure_groups(giant)
+
+
+def lensing(scale: float) -> Iterator[tuple[str, Job]]:
+    rng, footprint = np.random.default_rng(0), patch(scale)
+    lenses = Table(footprint.sample(int(4500 * scale), rng), names=["ra", "dec"])
+    lenses["z"], lenses["r50"] = rng.uniform(0.05, 0.4, len(lenses)), 0.2
+    lenses["log_mass_guess"] = masses = rng.normal(13.8, 0.4, len(lenses))
+    model = hl.PowerLaw(log_mass_guess=13.8)
+    yield (
+        "simulate shapes: 4,500 lenses on 180 deg²",
+        lambda: hl.simulate_sources(lenses, masses, footprint),
+    )
+    sources = hl.simulate_sources(lenses, masses, footprint, hl.Systematics())
+    yield "compress them", lambda: hl.LensingLikelihood(lenses, sources)
+    likelihood = hl.LensingLikelihood(lenses, sources)
+    yield "fit a power law", lambda: likelihood.fit(model)
+    yield "the marginal fit", lambda: likelihood.marginalise(model)
+    yield (
+        "stack, with covariance and bootstrap",
+        lambda: hl.stack(lenses, sources, EDGES, covariance=True, bootstrap=40),
+    )
+
+    deep = unlensed_sources(patch(0.005), "lsst", n=int(560_000 * scale))
+    cluster = Table(rows=[(0.0, 0.0, 0.15, 1.0, 15.3)], names=lenses.colnames)
+    yield "compress one cluster over 560,000 sources", lambda: hl.LensingLikelihood(cluster, deep)
+    near = lenses[:20].copy()
+    near["ra"], near["dec"] = patch(0.005).sample(20, rng)
+    near["z"] = rng.uniform(0.003, 0.01, 20)
+    yield (
+        "compress 20 lenses at z < 0.01 that each cover them all",
+        lambda: hl.LensingLikelihood(near, deep),
+    )
+
+
+def measure() -> Iterator[dict[str, str]]:
+    rows: dict[str, dict[str, str]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for label, scale in SCALES.items():
+            for jobs in reading(scale, Path(folder)), groups(scale), lensing(scale):
+                for name, job in jobs:
+                    rows.setdefault(name, {"work (usual size)": name})[label] = duration(
+                        best_time(job, 0.5)[0]
+                    )
+    yield from rows.values()
