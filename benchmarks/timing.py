@@ -10,14 +10,14 @@ import numpy as np
 import halolib as hl
 
 
-def best_time(work: Callable[[], Any], budget: float = 3.0) -> tuple[float, Any]:
+def best_time(work: Callable[[], Any], budget: float = 3.0, once: float = 20) -> tuple[float, Any]:
     """The shortest wall time of `work` in seconds, over as many runs as fit in `budget`.
 
-    The first run, which may compile or load code, counts only if it is longer than 20 s.
+    The first run, which may compile or load code, counts only if it takes over `once` seconds.
     """
     start = time.perf_counter()
     result, times = work(), []
-    if (first := time.perf_counter() - start) > 20:
+    if (first := time.perf_counter() - start) > once:
         return first, result
     while sum(times) < budget and len(times) < 500:
         start = time.perf_counter()

@@ -1,5 +1,6 @@
 """Every other piece of work, on a tiny input, a usual one and ten times that."""
 
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -57,8 +58,12 @@ def groups(scale: float) -> Iterator[tuple[str, Job]]:
     table = table[np.random.default_rng(0).integers(len(table), size=int(10_000 * scale))]
     yield "virial calibration by MCMC, 10,000 groups", lambda: hl.calibrate_virial(table, "truth")
     yield "combined estimator, 10,000 groups", lambda: hl.calibrate_combined(table, "truth")
+    grid = np.linspace(8, 12, 81), np.linspace(11.5, 15, 71)
     x, y = np.random.default_rng(0).normal([10, 13], 0.6, (int(30_000 * scale), 2)).T
-    yield "quenched fractions by KDE, 30,000 galaxies", lambda: quenched_fraction(x, y, x > 10.3)
+    yield (
+        "quenched fractions by KDE, 30,000 galaxies",
+        lambda: quenched_fraction(x, y, x > 10.3, grid),
+    )
 
     giant = Table(
         np.random.default_rng(0).normal(size=(int(10_000 * scale), 4)),
@@ -106,7 +111,7 @@ def measure() -> Iterator[dict[str, str]]:
         for label, scale in SCALES.items():
             for jobs in reading(scale, Path(folder)), groups(scale), lensing(scale):
                 for name, job in jobs:
-                    rows.setdefault(name, {"work (usual size)": name})[label] = duration(
-                        best_time(job, 0.5)[0]
-                    )
+                    seconds = duration(best_time(job, 0.3, once=3 if scale > 1 else 20)[0])
+                    rows.setdefault(name, {"work (usual size)": name})[label] = seconds
+                    print(label, name, seconds, file=sys.stderr)
     yield from rows.values()

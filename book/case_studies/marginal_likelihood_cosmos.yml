@@ -1,5 +1,8 @@
 chapter: marginal_likelihood
-title: The full likelihood of the COSMOS groups
+title: The marginal likelihood of the COSMOS groups
+summary: >-
+  Hubble's shapes behind 129 X-ray groups in the COSMOS field are deep enough to weigh the largest
+  groups singly, and to try for the scatter, the concentration and the central galaxy's stars.
 parameters:
   catalogue: cosmos
   # X-ray luminosity is a tighter proxy than light. The offset is George et al.'s, rounded.

@@ -60,7 +60,8 @@ class QuenchedMap:
     """Maps with a row for each `log_halo_mass` and a column for each `log_stellar_mass`.
 
     `density` is in galaxies per dex². `count` is the number of galaxies under the kernel, each
-    weighted by its height over the peak's; `fraction` is NaN where that is too small to trust.
+    weighted by its height over the peak's; `fraction` is NaN where that is too small to trust,
+    and more than half a kernel's width beyond the range of either mass.
     """
 
     log_stellar_mass: Array
@@ -108,7 +109,11 @@ def quenched_fraction(
         )
         sums += (weights[:, None, part] * up) @ across.T
     dead, total, count = sums
-    fraction = np.where(count >= min_count, dead / total, np.nan)
+    across, up = (
+        np.abs(axis - axis.clip(x.min(), x.max())) <= width / 2
+        for axis, x, width in zip(axes, points, fwhm, strict=True)
+    )
+    fraction = np.where((count >= min_count) & across & up[:, None], dead / total, np.nan)
     return QuenchedMap(axes[0], axes[1], fraction, total / (2 * np.pi * sigma.prod()), count)
 
 

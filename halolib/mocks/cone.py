@@ -30,7 +30,7 @@ from halolib.paths import cached
 #: A cone lists every halo above this log M200m, whether or not a galaxy of it is seen.
 COMPLETE_ABOVE = 11.9
 Z_MIN = 0.003
-MAX_VOLUME = 2e9  # Mpc³, ten times GAMA's
+MAX_VOLUME = 3e9  # Mpc³, over ten times GAMA's
 _SHELL = 40.0  # Mpc
 _BEYOND = 0.01  # haloes this far past the survey's last redshift can scatter galaxies into it
 

@@ -22,6 +22,7 @@ from matplotlib.figure import Figure
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from halolib.errors import InputError
+from halolib.plots.style import plain_log_ticks
 
 Provenance = str | Sequence[str]
 Rows: TypeAlias = Table | Sequence[Mapping[str, Any]]
@@ -39,7 +40,8 @@ _PROVENANCE = {
 # Every output carries its own style, because a notebook has no style sheet of ours. Colours are
 # inherited or translucent, so that they suit light and dark themes.
 _STYLE = """<style>
-figure.hl{margin:.6em 0 1em;max-width:56em;text-align:left}
+figure.hl{margin:.6em 0 1em;max-width:56em;text-align:left;overflow-x:auto}
+figure.hl>[tabindex]:is(img,svg):focus{max-width:none;outline:none}
 figure.hl>img,figure.hl>svg{display:block;max-width:100%;height:auto;margin:0 auto;\
 background:#fff;border-radius:6px}
 figure.hl figcaption{margin:.6em 0;font:inherit;font-size:.92em;text-align:left;color:inherit}
@@ -116,6 +118,7 @@ def show(fig: Figure, caption: str, *, data: Provenance, alt: str) -> None:
     `data` is "observed", "simulated", "published" or "analytic", or a tuple of them. `alt` tells
     a reader who cannot see the figure what it shows.
     """
+    plain_log_ticks(fig)
     png = io.BytesIO()
     # A constrained layout already fits its labels, and a tight box would draw everything again.
     box = None if fig.get_constrained_layout() else "tight"
@@ -123,7 +126,9 @@ def show(fig: Figure, caption: str, *, data: Provenance, alt: str) -> None:
     plt.close(fig)
     source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
     width = round(100 * fig.get_figwidth())
-    display_captioned(f'<img alt="{escape(alt)}" width="{width}" src="{source}">', caption, data)
+    # With a tabindex, a tap shows it at full size on a phone.
+    image = f'<img alt="{escape(alt)}" width="{width}" tabindex="0" src="{source}">'
+    display_captioned(image, caption, data)
 
 
 def _number(value: float, digits: int) -> str:

@@ -91,7 +91,7 @@ def slider(
     box = svg.attrib["viewBox"]
     first, shown = frames[start]
     body = (
-        f'<svg role="img" aria-label="{escape(alt)}" viewBox="{box}"'
+        f'<svg role="img" tabindex="0" aria-label="{escape(alt)}" viewBox="{box}"'
         f' width="{float(box.split()[2]) / 0.72:.0f}" stroke-linejoin="round">'
         f'<defs>{"".join(definitions.values())}</defs><use href="#{first}"/></svg>'
         f'<label class="hl-control"><span>{inline(label)}</span>'

@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter, LogLocator
 from numpy.typing import ArrayLike
 
 #: Okabe and Ito's palette: blue, vermilion, green, orange, purple, sky blue, black, grey.
@@ -49,6 +50,16 @@ def figure(nrows: int = 1, ncols: int = 1, **subplots_kw: Any) -> tuple[Figure, 
     row_height = {1: 4.0, 2: 3.5}.get(ncols, 3.1) * (1.0 if nrows == 1 else 0.8)
     defaults: dict[str, Any] = {"figsize": (width, nrows * row_height), "layout": "constrained"}
     return plt.subplots(nrows, ncols, **(defaults | subplots_kw))
+
+
+def plain_log_ticks(fig: Figure) -> None:
+    """Label log axes of everyday numbers as 0.1, 0.3, 1, 3. The default labels can collide."""
+    for axis in (axis for ax in fig.axes for axis in (ax.xaxis, ax.yaxis)):
+        low, high = sorted(axis.get_view_interval())
+        if isinstance(axis.get_major_formatter(), LogFormatter) and low > 2e-3 and high < 1e4:
+            steps = (1, 2, 5) if high / low < 20 else (1, 3) if high / low < 300 else (1,)
+            axis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}")
+            axis.set_minor_formatter("")
 
 
 def corner(

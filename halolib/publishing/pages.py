@@ -47,12 +47,16 @@ def tagged(cell: dict[str, Any], tag: str) -> bool:
 
 @dataclass(frozen=True)
 class Page:
-    """The notebook at `path` with some parameters changed. A case study has its own `heading`."""
+    """The notebook at `path` with some parameters changed.
+
+    A case study has its own `heading`, and may have a `summary` of its data.
+    """
 
     name: str
     path: Path
     changed: dict[str, Any] = field(default_factory=dict)
     heading: str = ""
+    summary: str = ""
 
     @cached_property
     def declared(self) -> dict[str, Parameter]:
@@ -106,7 +110,8 @@ class Page:
             chapter, _, rest = cells[0]["source"].partition("\n")
             cells[0]["source"] = (
                 f"# {self.heading}\n\n*A case study: the chapter "
-                f"[{chapter.lstrip('# ')}]({self.path.name}), run with other parameters.*\n{rest}"
+                f"[{chapter.lstrip('# ')}]({self.path.name}), run with other parameters.* "
+                f"{self.summary}\n{rest}"
             )
         return notebook
 
@@ -156,13 +161,17 @@ class Book:
 
     def _case_study(self, path: Path) -> Page:
         study = read_settings(path)
-        if set(study) != {"chapter", "title", "parameters"} or path.stem in self.chapters:
+        summary = study["summary"].value if "summary" in study else ""
+        if (
+            set(study) - {"summary"} != {"chapter", "title", "parameters"}
+            or path.stem in self.chapters
+        ):
             raise InputError(
                 f"{path} must hold chapter, title and parameters, and not be named as a chapter is."
             )
         require_known(study["chapter"].value, self.chapters, f"{path.name}: there is no chapter")
         chapter = self.chapters[study["chapter"].value]
-        page = Page(path.stem, chapter.path, heading=study["title"].value)
+        page = Page(path.stem, chapter.path, heading=study["title"].value, summary=summary)
         return page.with_settings(entries(study["parameters"]))
 
 

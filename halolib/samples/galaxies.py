@@ -147,6 +147,7 @@ def _sage() -> Sample:
 def _sgp() -> Sample:
     """The finder is told how much more densely G23 is sampled, or it would link too much there."""
     galaxies = sgp_galaxies()
+    galaxies = galaxies[galaxies["z"] > 0.005]  # nearer than this, a redshift is no distance
     deep = G23.contains(galaxies["ra"], galaxies["dec"])
     ratio = deep.sum() / G23.area * (SGP_FOOTPRINT.area - G23.area) / (~deep).sum()
     galaxies["completeness"] = np.where(deep, 1, 1 / ratio)
