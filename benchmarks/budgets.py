@@ -53,5 +53,9 @@ def measure() -> Iterator[dict[str, str]]:
                 work + " with MCMC or the marginal fit" * (budget == 90), reruns[slowest], budget
             )
         print({chapter: round(seconds) for chapter, seconds in reruns.items()})
-        yield row("`halolib build --edition paper`", timed(*build, "--edition", "paper"), 1800)
+        yield row(
+            "`halolib build --edition paper`, after the default one",
+            timed(*build, "--edition", "paper"),
+            1800,
+        )
         yield row("`make test`", timed("make", "test", cwd=paths.resource()), 180)

@@ -116,6 +116,8 @@ def _masses(args: argparse.Namespace) -> None:
     from astropy.cosmology import FlatLambdaCDM
 
     import halolib as hl
+    from halolib.catalogues.readers import GALAXY_VALUES
+    from halolib.publishing.parameters import require_known
 
     if not (10 <= args.H0 <= 200 and 0 < args.Om0 <= 1):
         raise InputError("--H0 is in km/s/Mpc (10 to 200), and --Om0 is above 0 and at most 1.")
@@ -123,6 +125,8 @@ def _masses(args: argparse.Namespace) -> None:
         raise InputError("--column takes OURS=THEIRS, as in --column z=redshift.")
     cosmology = FlatLambdaCDM(H0=args.H0, Om0=args.Om0)
     columns = dict(pair.split("=", 1) for pair in args.column)
+    for ours in columns:
+        require_known(ours, ["group_id", *GALAXY_VALUES], "--column: masses use no column")
     calibrations = [hl.load_calibration(path) for path in args.calibration]
     galaxies = hl.read_galaxies(args.galaxies, columns=columns)
     groups = hl.measure_groups(

@@ -5,6 +5,5 @@ summary: >-
   groups singly, and to try for the scatter, the concentration and the central galaxy's stars.
 parameters:
   catalogue: cosmos
-  # X-ray luminosity is a tighter proxy than light. The offset is George et al.'s, rounded.
+  # X-ray luminosity is a tighter proxy than light.
   mass_scatter: 0.25
-  offset_kpc: 20

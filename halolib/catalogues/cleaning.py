@@ -133,10 +133,13 @@ def clean_proxy(table: Table, name: str) -> None:
     if not isinstance(column, Column) or column.ndim != 1 or column.dtype.kind not in "fiu":
         return
     values = np.ma.filled(np.ma.asarray(column.data).astype(float), np.nan)
-    missing = ~np.isfinite(values) | _apart(values, (99, 999, 9999), 1000)
+    missing = ~np.isfinite(values) | _apart(values, (99,), 1000) | _apart(values, (999, 9999), 3)
     missing |= _apart(values, (-99, -999, -9999), 2)
     if is_logarithm(name):
         missing |= np.isin(values, SENTINELS[:-1])
+        small = np.isin(values, (0, -1))
+        if (ordinary := values[~missing & ~small]).size and np.abs(ordinary).min() > 4:
+            missing |= small
         if np.sum(values[~missing] > 1000) > np.sum(~missing) / 2:
             raise InputError(f"Column {name!r} reaches {np.nanmax(values):g}: is it a logarithm?")
     if np.any(missing & ~np.ma.getmaskarray(column)):

@@ -69,7 +69,7 @@ FIELDS = {
     "weight": Field(0, hint="Weights cannot be negative.", suspects=(99, 999, 9999)),
     "z_err": Field(0, 15, hint="It must be the error of a redshift."),
     "z_bin": Field(-1, 1e6, hint="It must be the number of a redshift bin."),
-    "m": Field(-1, 1, hint=_CALIBRATION),
+    "m": Field(-0.99, 1, hint=_CALIBRATION),
     "c1": Field(-0.3, 0.3, hint=_CALIBRATION),
     "c2": Field(-0.3, 0.3, hint=_CALIBRATION),
     **dict.fromkeys(("response", "r11", "r22", "r_selection"), Field(-90, 90, hint=_CALIBRATION)),

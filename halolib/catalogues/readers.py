@@ -24,7 +24,7 @@ from halolib.catalogues.text import BLANKS
 from halolib.cosmology import C_LIGHT
 from halolib.errors import InputError
 
-_GALAXY_VALUES = ("ra", "dec", "z", "cz", "mag", "log_stellar_mass", "sfr", "velocity_error")
+GALAXY_VALUES = ("ra", "dec", "z", "cz", "mag", "log_stellar_mass", "sfr", "velocity_error")
 _LENS_VALUES = ("ra", "dec", "z", "cz", "n_members", "r50", "log_mass_guess")
 _UNGROUPED = (-1, -99, -999, -9999)
 #: Values that are possible in a column, and how near another member must be to vouch for one.
@@ -47,7 +47,7 @@ def read_galaxies(
     Galaxies in no group stay, with ``group_id`` masked. Rows that lack a position or a redshift,
     or that repeat another, are dropped and counted in ``meta["report"]``.
     """
-    table, chosen = load_columns(source, ("group_id", *_GALAXY_VALUES), columns)
+    table, chosen = load_columns(source, ("group_id", *GALAXY_VALUES), columns)
     redshift = _choose_redshift(table, columns)
     require(table, ["group_id"] * need_groups + ["ra", "dec", redshift], "galaxies")
     grouped = "group_id" in table.colnames
@@ -55,13 +55,13 @@ def read_galaxies(
         table["group_id"] = _group_ids(table["group_id"])
         for name in ("ra", redshift):
             _mask_isolated(table, name)
-    _clean_all(table, _GALAXY_VALUES, redshift)
+    _clean_all(table, GALAXY_VALUES, redshift)
     for name in table.colnames:
         if is_logarithm(name) and name not in FIELDS:
             clean_proxy(table, name)
     if grouped:
         _mask_group_zero(table, always=chosen["group_id"] == "GroupID")
-    identity = [name for name in ("group_id", *_GALAXY_VALUES) if name != "cz"]
+    identity = [name for name in ("group_id", *GALAXY_VALUES) if name != "cz"]
     table, report = drop_unusable(table, "galaxies", chosen, ("ra", "dec", "z"), identity)
     judge(report)
     return table

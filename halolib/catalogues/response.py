@@ -48,7 +48,8 @@ def catalogue_sums(table: Table) -> dict[str, Array]:
     }
     if "sigma_e" in table.colnames:
         error = _column(table, "sigma_e") ** 2
-        sums["intrinsic"] = np.sum((e1**2 + e2**2) / 2 - error)
+        trust = (0.1 + error) ** -2  # about the inverse variance, so that no outlier can rule
+        sums["intrinsic"] = np.array([trust @ ((e1**2 + e2**2) / 2 - error), trust.sum()])
     if "z_err" in table.colnames:
         z_err = _column(table, "z_err")
         sums["z_err"] = np.array([np.nansum(z_err), np.isfinite(z_err).sum()])
@@ -79,7 +80,7 @@ def calibrated_arrays(table: Table) -> SourceArrays:
     elif noise_known:
         variance = _column(table, "e_rms", noise) ** 2 + _column(table, "sigma_e", 0.0) ** 2
     else:
-        variance = max(sums["intrinsic"] / sums["rows"], 0) + _column(table, "sigma_e") ** 2
+        variance = max(np.divide(*sums["intrinsic"]), 0) + _column(table, "sigma_e") ** 2
     if not np.all(variance > 0):
         raise InputError(
             "Some shapes have no variance. Give read_sources a positive `shape_noise`."

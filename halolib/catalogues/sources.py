@@ -90,9 +90,10 @@ def read_part(
 
     largest = _LARGEST[meta["kind"]]
     shape = replace(FIELDS["e1"], low=-largest, high=largest)
+    narrower = {"e1": shape, "e2": shape, "z": replace(FIELDS["z"], high=9.9)}  # 9.99 means none
     for name in fields:
         if name in table.colnames:
-            clean(table, name, shape if name in ("e1", "e2") else None)
+            clean(table, name, narrower.get(name))
     unselected = _apply_preset(table, preset)
     if "weight" in table.colnames:
         unselected["zero weight"] = np.asarray(table["weight"]) == 0
@@ -201,7 +202,11 @@ def _distributions(nz: Any, preset: Preset) -> dict[str, dict[str, list[float]]]
     result = {}
     for label, source in tables.items():
         table = load_columns(source, ("z", "n"), None)[0]
-        require(table, ("z", "n"), f"n(z) values of bin {label}")
+        if not {"z", "n"} <= set(table.colnames):
+            raise InputError(
+                f"The n(z) of bin {label} has the columns {table.colnames}. Name them z, for the "
+                "middle of each step in redshift, and n."
+            )
         table = table[np.argsort(floats(table, "z"))]
         z, n = floats(table, "z"), floats(table, "n")
         if not (np.all((z >= 0) & (z <= FIELDS["z"].high) & (n >= 0)) and 0 < n.sum() < np.inf):

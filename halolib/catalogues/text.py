@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
@@ -10,13 +11,14 @@ import astropy.units as u
 import numpy as np
 from astropy.table import Column, MaskedColumn, Table
 
-from halolib.errors import InputError
+from halolib.errors import HalolibWarning, InputError
 
 #: Ways of writing "no value" in a text cell, in lower case.
 BLANKS = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "...", "?")
 
 #: A comma before exactly three digits proves nothing: it may separate thousands.
 _DECIMAL_COMMA = re.compile(r"\d,(\d\d?|\d{4,})(?!\d)")
+_COMMENT = re.compile(r"(?m)^[ \t]*#(?!N/A).*")  # #N/A is a spreadsheet's empty cell
 _NAME_WITH_UNIT = re.compile(r"(.+?)(?:\s*\[(.*)\]|\s+\((.*)\)|\((deg|km/s)\))")
 
 
@@ -62,6 +64,26 @@ def _find_header(lines: list[str], expected: Collection[str]) -> tuple[int, str,
     return max(candidates)[1:]
 
 
+def _without_comments(body: str, delimiter: str, width: int) -> str:
+    """Drop the lines that begin with #, unless all the rows do, as when the ids are #1, #2..."""
+    rest, lines = _COMMENT.sub("", body), _COMMENT.findall(body)
+    cells = [_split(line, delimiter) for line in lines]
+    rows = [
+        line
+        for line, row in zip(lines, cells, strict=True)
+        if len(row) - (row[0] == "#") == width and sum(map(_is_number, row)) > 1
+    ]
+    if rows and not rest.strip():
+        return "\n".join(rows)
+    if rows:
+        message = (
+            f"Rows that begin with # are left out as comments: {len(rows):,}. If # is part of a "
+            "name, put that name in double quotes."
+        )
+        warnings.warn(message, HalolibWarning, stacklevel=2)
+    return rest
+
+
 def read_text(text: str, expected: Collection[str], labels: Collection[str]) -> Table:
     """Delimited text. Every cell is read as text first, so that no id loses a digit."""
     import pyarrow as pa
@@ -84,12 +106,13 @@ def read_text(text: str, expected: Collection[str], labels: Collection[str]) -> 
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(f"The header names {repeated[0]!r} more than once. Rename one of them.")
     body = text[sum(len(line) + 1 for line in lines[: number + 1]) :]
+    if "#" in body:
+        body = _without_comments(body, delimiter, len(names))
     if delimiter == " ":
         body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
 
     def skip_or_refuse(row: Any) -> str:
-        content = row.text.strip(" \t,;|-+=`")
-        return "skip" if not content or content.startswith("#") else "error"
+        return "error" if row.text.strip(" \t,;|-+=`") else "skip"
 
     keys = [str(index) for index in range(len(names))]
     cells = pyarrow.csv.read_csv(

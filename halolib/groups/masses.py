@@ -1,17 +1,18 @@
 """Halo masses for a table of groups, from the published estimators or from the user's own."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.cosmology import FLRW
-from astropy.table import Table
+from astropy.table import MaskedColumn, Table
 from numpy.typing import NDArray
 
 from halolib.catalogues.files import load_table
 from halolib.cosmology import DEFAULT_COSMOLOGY, cosmology_of
-from halolib.errors import InputError
+from halolib.errors import HalolibWarning, InputError
 from halolib.groups.accuracy import as_floats
 from halolib.groups.calibration import load_calibration
 from halolib.groups.columns import cosmology_metadata, metadata, optional
@@ -28,6 +29,8 @@ from halolib.halos import convert_mass
 
 #: Below this radius in Mpc the members overlap, and the correction of Eq. 9 runs away.
 TINY_RADIUS = 0.01
+#: No bound system has a larger dispersion in km/s, or a larger radius in Mpc.
+MAX_SIGMA, MAX_RADIUS = 3500, 10
 #: Han et al.'s groups reach this redshift.
 HAN_Z_MAX = 0.5
 
@@ -59,9 +62,10 @@ def estimate_masses(
             "Give the cosmology to measure_groups instead."
         )
     groups.meta.update(cosmology_metadata(cosmology))
-    x = estimator_inputs(groups, cosmology.h)
+    x, unbound = estimator_inputs(groups, cosmology.h), _unbound(groups)
     n, z = x["n_members"], x["z"]
     flags = {
+        "unbound": unbound,
         "sigma_floor": x["sigma_v"] <= SIGMA_FLOOR,
         "tiny_radius": np.abs(optional(groups, "r_max")) < TINY_RADIUS,
         "missing_stellar_mass": (optional(groups, "n_stellar_masses") < n)
@@ -89,10 +93,27 @@ def estimate_masses(
     # An earlier call's combined masses would be left here without their flag.
     groups.remove_columns([c for c in groups.colnames if c.startswith("log_m200c_combined")])
     for part in parts:
+        for name in part.colnames if unbound.any() else ():
+            part[name] = MaskedColumn(part[name], mask=np.ma.getmaskarray(part[name]) | unbound)
         groups.update(part.columns)
     groups["flags"] = _as_text(flags)
     groups.meta["own_calibrations"] = " ".join(own) or "none"
     return groups
+
+
+def _unbound(groups: Table) -> NDArray[np.bool_]:
+    """The groups that are too hot or too wide to be one halo, of which a warning tells."""
+    unbound = (optional(groups, "sigma_v") > MAX_SIGMA) | (optional(groups, "r_max") > MAX_RADIUS)
+    if unbound.any():
+        ids = groups["group_id"] if "group_id" in groups.colnames else np.arange(len(groups))
+        first = ", ".join(map(str, ids[unbound][:5]))
+        message = (
+            f"Groups with a dispersion over {MAX_SIGMA:,} km/s or a radius over {MAX_RADIUS} Mpc "
+            f"get no mass: {unbound.sum():,}, beginning with {first}. "
+            "Look for a wrong redshift or position, or an id that unrelated galaxies share."
+        )
+        warnings.warn(message, HalolibWarning, stacklevel=3)
+    return unbound
 
 
 def _own(calibrations: Source | Iterable[Source]) -> dict[str, Estimator]:

@@ -22,7 +22,7 @@ from halolib.cosmology import Array, Indices, Mask
 from halolib.errors import InputError
 from halolib.lensing.blocks import BlockMatrix, add_blocks, project
 from halolib.lensing.cuts import Apertures
-from halolib.lensing.pairs import Chunk, Pairs, noise_sums, whole_pairs
+from halolib.lensing.pairs import Chunk, Pairs, noise_ratio, noise_sums, whole_pairs
 from halolib.lensing.parallel import ordered_map
 from halolib.lensing.shapes import saturation
 from halolib.lensing.sky_index import SkyIndex
@@ -145,7 +145,7 @@ class Compressed:
 
     `b_mirrored` is b with the sign of χ₂ reversed, as in the other axis convention. `efficiency`
     is each lens's Σws³/Σws², for its reduced shear. `noise_ratio` is the variance of the shapes
-    over the variance that their weights imply, measured where the weights are only relative.
+    over the variance that their weights imply: see `pairs.noise_ratio`.
     """
 
     b: Array
@@ -201,6 +201,6 @@ def compress(
     matrix = BlockMatrix.of(blocks, layout.larger[used], layout.smaller[used], len(layout.middle))
     square, cube, n_pairs = totals["moments"]
     efficiency = cube / np.where(square > 0, square, 1)
-    means = (np.divide(*totals[name]) for name in ("saturation", "noise"))
+    means = np.divide(*totals["saturation"]), noise_ratio(totals["noise"])
     b, b_mirrored = totals["b"] @ layout.to_legendre
     return Compressed(b, b_mirrored, matrix, efficiency, n_pairs.astype(int), *means)

@@ -62,7 +62,7 @@ def predict_masses(model: Model, values: Mapping[str, float], lenses: Table) -> 
 def _logarithm(name: str, values: ArrayLike) -> Array:
     values = np.asarray(values, float)
     with np.errstate(divide="ignore", invalid="ignore"):
-        log = values if is_logarithm(name) else np.log10(values + (name == "z"))
+        log = values if is_logarithm(name) else np.log10(values + (name.lower() == "z"))
     return np.where(np.isfinite(log), log, np.nan)
 
 

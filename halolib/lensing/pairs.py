@@ -1,6 +1,7 @@
 """Lens–source pairs, a chunk of sources at a time, with their exact geometry and efficiency."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from halolib.catalogues.sources import SourceArrays, source_arrays
 from halolib.catalogues.streams import SourceStream
 from halolib.cosmology import Array, Indices
+from halolib.errors import HalolibWarning
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.efficiency import lens_strength, mean_efficiency, nearness
 from halolib.lensing.parallel import kernel, ordered_map
@@ -73,10 +75,30 @@ def _load(chunk: Callable[[], Table]) -> SourceArrays:
 
 
 def noise_sums(sources: SourceArrays) -> Array:
-    """Σw²|e|²/2 and Σw. Their ratio scales every variance, and is 1 for true inverse variances."""
-    weight = sources.weight
+    """What `noise_ratio` needs: Σw²|e|²/2, Σw, the rows, and those whose weights are relative."""
+    weight, rows = sources.weight, len(sources.ra)
     measured = np.sum(weight**2 * (sources.e1**2 + sources.e2**2)) / 2
-    return np.array([measured if sources.relative_weights else weight.sum(), weight.sum()])
+    return np.array([measured, weight.sum(), rows, rows * sources.relative_weights])
+
+
+def noise_ratio(sums: Array) -> float:
+    """The variance of the shapes over the variance that their weights imply.
+
+    It is measured where the weights are relative. A stated noise is believed, unless the shapes
+    plainly scatter more, which would make every error bar false.
+    """
+    measured, implied, rows, relative = sums
+    ratio = float(measured / implied)
+    if relative:
+        return ratio
+    if ratio < 1.5 + 4 / np.sqrt(rows):
+        return 1.0
+    message = (
+        f"The shapes scatter {ratio**0.5:.2g} times as much as shape_noise and sigma_e say. Errors "
+        "and significances use the measured scatter. Check those two values."
+    )
+    warnings.warn(message, HalolibWarning, stacklevel=4)
+    return ratio
 
 
 @kernel

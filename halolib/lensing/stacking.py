@@ -15,7 +15,7 @@ from halolib.cosmology import Array, Indices, Mask, cosmology_of
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures, Cuts
 from halolib.lensing.nfw import SURFACE_DENSITY
-from halolib.lensing.pairs import Chunk, Sources, noise_sums, prepared, source_chunks
+from halolib.lensing.pairs import Chunk, Sources, noise_ratio, noise_sums, prepared, source_chunks
 from halolib.lensing.parallel import ordered_map
 from halolib.lensing.rings import ANGLE, COUNT, CROSS, FROM_E1, FROM_E2, NORM, ring_sums
 from halolib.lensing.shapes import warn_if_misoriented
@@ -36,7 +36,7 @@ def _bootstrap_error(vectors: Array, signal: Array, norm: Array, patches: int, s
     """The scatter of the profile when compact patches of lenses are drawn with replacement."""
     if not 2 <= patches <= len(vectors):
         raise InputError(
-            f"A bootstrap takes 2 to {len(vectors)} patches, one for each lens at most."
+            f"A bootstrap needs at least 2 patches, and no more than the {len(vectors)} lenses."
         )
     parts = [np.arange(len(vectors))]
     while len(parts) < patches:  # halve the largest patch across its longest side
@@ -95,17 +95,17 @@ def stack(
         apertures = replace(apertures, inner=inner, outer=outer, footprint=cut.footprint)
 
     bins, distance = len(radii) - 1, np.maximum(apertures.distance * stretch, 1e-9)[:, None]
-    by_lens, shared, noises = np.zeros((len(lenses), bins, 6)), np.zeros((bins, bins)), np.zeros(2)
+    by_lens, shared, noises = np.zeros((len(lenses), bins, 6)), np.zeros((bins, bins)), np.zeros(4)
     task = functools.partial(_stack_chunk, apertures, radii / distance, stretch**2)
     for part in filter(None, ordered_map(task, source_chunks(prepared(sources)), client)):
         by_lens[part[0]] += part[1]
         shared, noises = shared + part[2], noises + part[3]
     by_lens[..., ANGLE] *= distance
-    measured, implied = noises
+    shared *= noise_ratio(noises)
     sums = by_lens.sum(axis=0).T
     empty = sums[COUNT] == 0
     norm, centres = np.where(empty, 1, sums[NORM]), (radii[1:] + radii[:-1]) / 2
-    matrix = shared * measured / implied / np.outer(norm, norm)
+    matrix = shared / np.outer(norm, norm)
 
     def density(values: Array, mask: Mask = empty) -> MaskedColumn:
         return MaskedColumn(values, mask=mask, unit=SURFACE_DENSITY)
@@ -127,7 +127,7 @@ def stack(
         profile["error_bootstrap"] = density(spread)
 
     template = 1 / centres  # an isothermal profile weighs the bins well enough for this
-    if noise := np.sqrt(template @ shared @ template * measured / implied):
+    if noise := np.sqrt(template @ shared @ template):
         first, second = sums[[FROM_E1, FROM_E2]] @ template / noise
         warn_if_misoriented(first + second, first - second)
     return profile

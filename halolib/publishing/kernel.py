@@ -95,6 +95,8 @@ def _failure(page: Page, error: papermill.PapermillExecutionError) -> str:
     where = f"{page.name} failed in cell {error.cell_index + 1}"
     if error.ename in ("InputError", "DownloadError"):
         return f"{where}: {error.evalue}"
+    if error.ename == "TypeError" and "unexpected keyword argument" in error.evalue:
+        return f"{where}: {error.evalue}. Check the names in the options that you gave."
     traceback = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(error.traceback))
     return f"{where} with {error.ename}: {error.evalue}\n\n{error.source}\n\n{traceback}"
 

@@ -10,11 +10,13 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 
 from halolib.catalogues import cosmos
+from halolib.catalogues.cleaning import load_columns
 from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
-from halolib.catalogues.readers import read_galaxies, read_lenses
+from halolib.catalogues.readers import read_lenses
+from halolib.catalogues.sky import unit_vectors
 from halolib.catalogues.sources import read_sources
-from halolib.cosmology import Array, cosmology_of
+from halolib.cosmology import C_LIGHT, Array, angular_diameter_distance, cosmology_of
 from halolib.errors import InputError
 from halolib.groups.han import han_relations
 from halolib.groups.masses import estimate_masses
@@ -35,8 +37,9 @@ class LensSample:
     """All that a lensing chapter starts from.
 
     `provenance` says whether the lenses, and then the shapes, are "observed" or "simulated".
-    `model` is a power law in the sample's best proxy. `truth` holds its parameters where the shapes
-    were simulated from it. `galaxies` is the catalogue that the lenses were measured from.
+    `footprint` is where the sources are. `model` is a power law in the sample's best proxy. `truth`
+    holds its parameters where the shapes were simulated from it. `galaxies` is the catalogue that
+    the lenses were measured from.
     """
 
     label: str
@@ -107,6 +110,8 @@ def lens_sample(
 
     if shapes:
         sources, label = read_sources(shapes, **shape_options or {}), Path(shapes).name
+        some = sources[:: 1 + len(sources) // 50_000]
+        footprint = Footprint.around(floats(some, "ra"), floats(some, "dec"), 1e-3)
     else:
         log_mass = predict_masses(model, truth, lenses)
         sources = simulate_sources(
@@ -134,13 +139,32 @@ def _has(table: Table, name: str) -> bool:
     return name in table.colnames and not np.isnan(floats(table, name)).all()
 
 
+def _refuse_members(lenses: Table) -> None:
+    """Members of groups, taken for lenses, would share out each halo's mass between them."""
+    from scipy.spatial import KDTree
+
+    z, points = floats(lenses, "z"), unit_vectors(floats(lenses, "ra"), floats(lenses, "dec"))
+    angle, other = KDTree(points).query(points, range(2, 8))
+    distance = angular_diameter_distance(z, cosmology_of(lenses))[:, None]
+    velocity = C_LIGHT * np.abs(z.take(other, mode="clip") - z[:, None]) / (1 + z[:, None])
+    if (share := np.any((angle * distance < 0.7) & (velocity < 1000), axis=1).mean()) > 0.4:
+        raise InputError(
+            f"The file has no group_id, and {share:.0%} of its rows have a close neighbour at the "
+            "same redshift, as members of groups do. Name their id, as in columns={'group_id': "
+            "'grp'}. If each row is a lens, say so with columns={'group_id': ''}."
+        )
+
+
 def _lenses(catalogue: str | Path, columns: dict[str, str] | None) -> tuple[Table, Sample | None]:
     """The lenses, and the galaxies that they were measured from unless the file held lenses."""
     if Path(catalogue).expanduser().is_file():
-        table = read_galaxies(catalogue, columns, need_groups=False)
-        ids = table["group_id"] if "group_id" in table.colnames else table.columns.get("halo_id")
+        table = load_columns(catalogue, ("group_id", "halo_id", "ra", "dec", "z"), columns)[0]
+        ids = table.columns.get("group_id", table.columns.get("halo_id"))
         if ids is None or len(np.unique(np.ma.compressed(ids))) == np.ma.count(ids):
-            return read_lenses(catalogue, columns), None
+            lenses = read_lenses(catalogue, columns)
+            if ids is None and "group_id" not in (columns or {}):
+                _refuse_members(lenses)
+            return lenses, None
     galaxies = galaxy_sample(catalogue, columns=columns)
     if str(catalogue).lower() in ("auto", "gama", "mock"):
         galaxies = _gama_one(galaxies)

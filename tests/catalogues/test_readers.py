@@ -118,7 +118,7 @@ def test_ra_may_be_in_any_range(ra):
         ("123456789012345678901", "123456789012345678902"),
         ("007", "7"),
         ("1.10", "1.1"),
-        ("#1", "<b>{x}</b>"),
+        ("#1", "#<b>{x}</b>"),
         ("Дева", "99"),
         ("-5", "0"),
     ],
@@ -284,3 +284,27 @@ def test_oversized_files_are_refused_from_their_size_or_header(tmp_path, monkeyp
     for name in ("huge.csv", "huge.csv.gz"):
         with pytest.raises(InputError, match="over the limit"):
             hl.read_galaxies(tmp_path / name)
+
+
+def test_a_commented_row_is_left_out_aloud_but_ids_may_all_begin_with_a_hash(tmp_path):
+    rows = [f"C{i},{10 + i},5,0.2\n" for i in range(3)]
+    path = tmp_path / "lenses.csv"
+    path.write_text(f"name,ra,dec,z\n{rows[0]}#{rows[1]}# removed: B, C, D, and E\n{rows[2]}")
+    with pytest.warns(HalolibWarning, match="left out as comments: 1"):
+        assert hl.read_lenses(path)["name"].tolist() == ["C0", "C2"]
+    path.write_text("name,ra,dec,z\n#" + "#".join(rows))
+    assert hl.read_lenses(path)["name"].tolist() == ["#C0", "#C1", "#C2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "masked"),
+    [
+        ("log_lx", [0, 43.1, -1, 44], [True, False, True, False]),
+        ("log_ratio", [0, 0.4, -1, 1], [False] * 4),
+        ("richness", [999, 20, 9999, 99], [True, False, True, False]),
+        ("speed", [999, 400, 700, 200], [False] * 4),
+    ],
+)
+def test_a_placeholder_among_proxies_is_masked(name, values, masked):
+    lenses = hl.read_lenses({"ra": [1, 2, 3, 4], "dec": [0] * 4, "z": [0.2] * 4, name: values})
+    assert np.ma.getmaskarray(lenses[name]).tolist() == masked

@@ -197,3 +197,16 @@ def test_tiles_must_agree_and_not_overlap(tmp_path):
     shapes(weight=1.0)[600:].write(tmp_path / "b.fits", overwrite=True)
     with pytest.raises(InputError, match=r"b\.fits has the columns"):
         hl.stream_sources(tmp_path, **SHEAR)
+
+
+def test_a_few_huge_errors_do_not_hide_the_shape_noise():
+    table = shapes(20_000, sigma_e=[9.99, *[0.05] * 499])
+    assert np.median(arrays(table).weight) == pytest.approx(0.3**-2, rel=0.03)
+
+
+@pytest.mark.parametrize(("name", "value"), [("z", 9.99), ("m", -1)])
+def test_a_placeholder_redshift_or_calibration_drops_its_row(name, value):
+    table = shapes(m=0.01)
+    table[name][:100] = value
+    with pytest.warns(HalolibWarning, match=f"{name}: 100"):
+        assert len(hl.read_sources(table, **SHEAR)) == 900

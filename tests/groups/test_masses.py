@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import halolib as hl
 from halolib.cosmology import G
-from halolib.errors import InputError
+from halolib.errors import HalolibWarning, InputError
 from halolib.groups.columns import optional
 from halolib.groups.estimators import van_kempen
 from halolib.groups.han import han_relations
@@ -166,3 +166,15 @@ def test_han_relations_as_printed():
     assert relations["luminosity"].log_m200m(groups, corrected=False)[0] == pytest.approx(14.56)
     assert np.isnan(relations["dispersion"].log_m200m(groups)[1])
     assert relations["luminosity_dispersion_redshift"].correlations[3, 0] == -0.91
+
+
+def test_galaxies_that_cannot_be_one_halo_get_no_mass():
+    galaxies = Table({"group_id": np.repeat([1, 2, 9999], 3), "dec": np.tile([0, 0.02, 0.03], 3)})
+    galaxies["ra"] = [10, 10, 10, 20, 20, 20, 30, 35, 40]
+    galaxies["z"] = [0.05, 0.051, 0.0505, 0.05, 0.09, 0.0505, 0.05, 0.051, 0.0505]
+    galaxies["log_stellar_mass"] = 10.5
+    with pytest.warns(HalolibWarning, match="beginning with 2, 9999"):
+        masses = hl.estimate_masses(hl.measure_groups(galaxies))
+    assert masses["flags"].tolist() == ["", "unbound", "unbound"]
+    for name in ("log_m200c_calibrated", "log_m200c_top3_hi"):
+        assert masses[name].mask.tolist() == [False, True, True]

@@ -172,3 +172,18 @@ def test_relative_weights_give_honest_errors(field):
         fits.append(hl.LensingLikelihood(field.lenses, sources, nodes=5).fit(hl.PowerLaw()))
     scatter = np.std([fit.values["log_mass"] for fit in fits])
     assert np.mean([fit.errors["log_mass"] for fit in fits]) == pytest.approx(scatter, rel=0.2)
+
+
+def test_an_understated_noise_gives_no_false_error_bar(field):
+    table = field.table["ra", "dec", "z", "e1", "e2"]
+    table["e1"], table["e2"] = np.random.default_rng(0).normal([table["e1"], table["e2"]], 0.25)
+    right, typo = (
+        hl.read_sources(table, kind="shear", x_axis="east", shape_noise=noise)
+        for noise in (0.27, 0.027)
+    )
+    expected = hl.LensingLikelihood(field.lenses, right).fit(hl.PowerLaw()).errors
+    with pytest.warns(HalolibWarning, match="times as much"):
+        found = hl.LensingLikelihood(field.lenses, typo).fit(hl.PowerLaw()).errors
+        errors = [hl.stack(field.lenses, each, [0.1, 1])["error"][0] for each in (right, typo)]
+    assert found == pytest.approx(expected, rel=0.05)
+    assert errors[1] == pytest.approx(errors[0], rel=0.05)

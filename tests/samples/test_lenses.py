@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from astropy.table import Table
 
 import halolib as hl
+from halolib.errors import InputError
+from halolib.paths import resource
 from tests.lensing.conftest import lensed_field
 
 
@@ -31,3 +34,15 @@ def test_a_users_lens_table_and_shapes(tmp_path):
     bare = hl.samples.lens_sample(tmp_path / "bare.csv")
     assert bare.cuts.radii == (0.1, 2)
     assert np.all(bare.likelihood().n_pairs > 0)
+
+
+def test_members_with_an_unmapped_id_are_not_taken_for_lenses(tmp_path):
+    members = Table.read(resource("data", "examples", "simulated_members.csv"), comment="#")
+    members.rename_column("group_id", "grp")
+    members.write(path := tmp_path / "members.csv")
+    with pytest.raises(InputError, match="as members of groups do"):
+        hl.samples.lens_sample(path)
+    grouped, single = (
+        hl.samples.lens_sample(path, columns={"group_id": name}, n=100) for name in ("grp", "")
+    )
+    assert 3 * len(grouped.lenses) < len(single.lenses)
