@@ -48,9 +48,12 @@ def likelihood_rows(sample: hl.samples.LensSample, size: str, goal: int) -> Iter
 
     rng, start = np.random.default_rng(0), list(fit.values.values())
     reduced = likelihood.fit(sample.model)
-    making, shapes = best_time(lambda: plain.random_shapes(fit.log_masses, rng))
-    fitting, minuit = best_time(lambda: plain.fit(start, shapes))
-    ours, _ = best_time(lambda: likelihood.calibrate(reduced, n=1000, progress=False))
+    shapes = plain.random_shapes(fit.log_masses, rng)
+    (making, _), (fitting, minuit), (ours, _) = race(
+        lambda: plain.random_shapes(fit.log_masses, rng),
+        lambda: plain.fit(start, shapes),
+        lambda: likelihood.calibrate(reduced, n=1000, progress=False),
+    )
     difference = np.abs(np.subtract(plain.fit([13.4, 1.0]).values, start)).max()
     check = agree(difference, 0.003, "parameters within {:.1g}")
     theirs = making + fitting * 35 / minuit.nfcn
@@ -64,7 +67,6 @@ def stack_row(sample: hl.samples.LensSample, size: str) -> Row:
 
     cosmology, shapes = sample.cosmology, source_arrays(sample.sources)
     edges = np.geomspace(0.05, 5, 16) / cosmology.h * u.Mpc
-    ours, profile = best_time(lambda: hl.stack(sample.lenses, sample.sources, edges))
     columns = [
         shapes.ra,
         shapes.dec,
@@ -82,10 +84,12 @@ def stack_row(sample: hl.samples.LensSample, size: str) -> Row:
         precompute(lenses, sources, edges, cosmology=cosmology, nside=nside, n_jobs=os.cpu_count())
         return np.array(excess_surface_density(lenses)) * cosmology.h / shapes.response[0]
 
-    trials = [best_time(lambda n=n: dsigma(n), 1) for n in (64, 128, 256, 512)]
-    theirs, expected = min(trials, key=lambda trial: trial[0])
+    nside = min((64, 128, 256, 512), key=lambda n: best_time(lambda: dsigma(n), once=0)[0])
+    (ours, profile), (theirs, expected) = race(
+        lambda: hl.stack(sample.lenses, sample.sources, edges), lambda: dsigma(nside)
+    )
     difference = np.abs((profile["delta_sigma"] - expected) / profile["error"]).max()
-    check = agree(100 * difference, 1, "within {:.1g}% of the error")
+    check = agree(difference, 0.01, "within {:.1g} of the error")
     return row(f"stacked ΔΣ from tables, {size}", "dsigma, best nside", ours, theirs, 5, check)
 
 
@@ -153,7 +157,7 @@ def nfw_row() -> Row:
     difference = max(np.percentile(np.abs(x / answer.value - 1), 99.9) for _, x in trials.values())
     faster = min(trials, key=lambda name: trials[name][0])
     check = agree(difference, 1e-3, "within {:.1g}")
-    peer = f"{faster}, the faster of it and {next(name for name in trials if name != faster)}"
+    peer = f"{faster}, which beats {next(name for name in trials if name != faster)}"
     return row("NFW ΔΣ for 10⁶ pairs", peer, ours, trials[faster][0], 20, check)
 
 

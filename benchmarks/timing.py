@@ -28,7 +28,7 @@ def best_time(work: Callable[[], Any], budget: float = 3.0, once: float = 20) ->
 
 def race(*works: Callable[[], Any]) -> list[tuple[float, Any]]:
     """`best_time` for each of `works`, taken in turns so that a busy moment favours none."""
-    rounds = [[best_time(work, 0.5) for work in works] for _ in range(3)]
+    rounds = [[best_time(work, 0.5, once=3) for work in works] for _ in range(3)]
     return [min(times, key=lambda time: time[0]) for times in zip(*rounds, strict=True)]
 
 

@@ -62,7 +62,7 @@ def write_table(
         with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".halolib-") as folder:
             partial = Path(folder, path.name)
             if kind.startswith("ascii"):
-                partial.write_text(_as_text(table, kind), encoding="utf-8", newline="")
+                _write_text(table, kind, partial)
             else:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "The unit .* could not be saved in native")
@@ -77,12 +77,28 @@ def _is_text(column: Any) -> bool:
     return isinstance(column, Column) and column.dtype.kind in "UO"
 
 
-def _as_text(table: Table, kind: str) -> str:
-    writer = ascii.get_writer(ascii.Ecsv if kind == "ascii.ecsv" else ascii.Csv, fast_writer=False)
-    first = table.columns[0]
-    if _is_text(first) and np.strings.startswith(np.asarray(first).astype(str), "#").any():
-        writer.data.splitter.quoting = csv.QUOTE_ALL  # Unquoted, that row would be a comment.
-    return "\n".join(writer.write(table)) + "\n"
+def _write_text(table: Table, kind: str, path: Path) -> None:
+    """Astropy writes the header. Arrow writes the rows of plain columns, many times faster."""
+    import pyarrow as pa
+    import pyarrow.csv
+
+    plain = all(
+        isinstance(column, Column) and column.ndim == 1 and column.dtype.kind in "biufU"
+        for column in table.itercols()
+    )
+    style = ascii.Ecsv if kind == "ascii.ecsv" else ascii.Csv
+    writer = ascii.get_writer(style, fast_writer=False, delimiter=",")
+    writer.data.splitter.quoting = csv.QUOTE_ALL  # Unquoted, a row that begins with # is a comment.
+    with path.open("wb") as file:
+        file.write(("\n".join(writer.write(table[:0] if plain else table)) + "\n").encode())
+        if plain:
+            cells = {}
+            for name, column in table.columns.items():
+                native = str if column.dtype.kind == "b" else column.dtype.newbyteorder("=")
+                cells[name] = pa.array(np.asarray(column, native), mask=np.ma.getmaskarray(column))
+            pyarrow.csv.write_csv(
+                pa.table(cells), file, pyarrow.csv.WriteOptions(include_header=False)
+            )
 
 
 def _prepare_fits(table: Table) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class LensingLikelihood:
         self.cuts, self.halo, self.reduced_shear = cuts, halo, reduced_shear
         self.layout = Layout.of(cuts.apertures(self.lenses, self.cosmology), nodes)
         self._sources, self._client = prepared(sources), client
-        self._chunks = source_chunks(self._sources)
+        self._chunks = source_chunks(self._sources, client)
         self.compressed = data = compress(self.layout, self._chunks, client=client)
         self._profiles = self._profiles_for(data)
 
@@ -173,7 +173,7 @@ class LensingLikelihood:
         maker = RandomCatalogues(
             problem,
             start,
-            source_chunks(self._sources, shared=False),
+            source_chunks(self._sources, self._client, shared=False),
             systematics,
             offsets,
             *noise,

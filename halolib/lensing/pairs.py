@@ -17,7 +17,7 @@ from halolib.cosmology import Array, Indices
 from halolib.errors import HalolibWarning
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.efficiency import lens_strength, mean_efficiency, nearness
-from halolib.lensing.parallel import kernel, ordered_map
+from halolib.lensing.parallel import kernel
 from halolib.lensing.sky_index import SkyIndex, south_to_north
 
 Sources: TypeAlias = Table | SourceStream
@@ -53,21 +53,27 @@ def prepared(sources: Sources) -> SourceArrays | SourceStream:
     return sources if isinstance(sources, SourceStream) else source_arrays(sources)
 
 
-def source_chunks(sources: SourceArrays | SourceStream, shared: bool = True) -> list[Chunk]:
+def source_chunks(
+    sources: SourceArrays | SourceStream, client: Any = None, shared: bool = True
+) -> list[Chunk]:
     """Calls that each return part of the sources. The parts depend on the catalogue alone.
 
     They are small enough to be `shared` among threads, or else as few as memory likes. A table is
-    cut into bands of declination, so that each part is dense and meets few lenses.
+    cut into bands of declination, so that each part is dense and meets few lenses. For a Dask
+    `client`, each call holds only its own rows.
     """
     if isinstance(sources, SourceStream):
         return [functools.partial(_load, chunk) for chunk in sources.chunks]
     rows = len(sources.ra)
     count = _part_count(rows) if shared else 1 + rows // (4 * _CHUNK_ROWS)
-    parts = [sources]
-    if count > 1:
-        bands = np.array_split(south_to_north(sources.dec, 8 * count), count)
-        parts = list(ordered_map(lambda band: take(sources, np.sort(band)), bands))
-    return [functools.partial(take, part, slice(None)) for part in parts]
+    bands = np.array_split(south_to_north(sources.dec, 8 * count), count)
+    if client is None:
+        return [functools.partial(_band, sources, band) for band in bands]
+    return [functools.partial(take, _band(sources, band), slice(None)) for band in bands]
+
+
+def _band(sources: SourceArrays, rows: Indices) -> SourceArrays:
+    return take(sources, np.sort(rows))  # in their order in memory, which is the quickest
 
 
 def _load(chunk: Callable[[], Table]) -> SourceArrays:

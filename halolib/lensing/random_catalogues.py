@@ -29,6 +29,8 @@ from halolib.lensing.systematics import Systematics
 
 MAX_CATALOGUES = 1_000_000
 _BATCH_BYTES = 2**26
+# A fit takes its last step once ln L is this near the peak, and ends about 0.005σ from it.
+_TOLERANCE = 0.05
 _Z_STEP = 0.004
 _Z_GRID = np.arange(0, 12, _Z_STEP)
 # Sixteen random bits pick one of these quantiles: a normal deviate at a tenth of the usual cost.
@@ -190,7 +192,7 @@ class RandomCatalogues:
         for coefficients in b:
             data = coefficients @ problem.profiles.layout.to_legendre
             first = at_inputs(data)
-            best, height, hessian = problem.climb(data, self.inputs, 0.01, first)
+            best, height, hessian = problem.climb(data, self.inputs, _TOLERANCE, first)
             best[np.isinf(np.diag(covariance_from(hessian, problem.axes)))] = np.nan
             rows.append([*best, 2 * (height - first[0])])
         return np.array(rows)

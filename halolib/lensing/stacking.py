@@ -97,7 +97,7 @@ def stack(
     bins, distance = len(radii) - 1, np.maximum(apertures.distance * stretch, 1e-9)[:, None]
     by_lens, shared, noises = np.zeros((len(lenses), bins, 6)), np.zeros((bins, bins)), np.zeros(4)
     task = functools.partial(_stack_chunk, apertures, radii / distance, stretch**2)
-    for part in filter(None, ordered_map(task, source_chunks(prepared(sources)), client)):
+    for part in filter(None, ordered_map(task, source_chunks(prepared(sources), client), client)):
         by_lens[part[0]] += part[1]
         shared, noises = shared + part[2], noises + part[3]
     by_lens[..., ANGLE] *= distance
