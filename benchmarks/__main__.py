@@ -36,7 +36,7 @@ def main() -> None:
             rows.append(row)
         marked = re.compile(f"(?s)(?<=<!-- benchmarks: {section} -->\n).*?(?=<!-- end -->)")
         for page in [] if arguments.dry_run else PAGES.glob("*.md"):
-            text, count = marked.subn(f"\n{markdown(rows)}\n", page.read_text("utf-8"))
+            text, count = marked.subn(f"\n{markdown(rows)}\n", page.read_text("utf-8"), count=1)
             if count:
                 page.write_text(text, "utf-8")
 

@@ -29,8 +29,8 @@ def write_tiles(folder: Path) -> None:
         sources = hl.simulate_sources(sample.lenses, masses, strip, n=TILE_ROWS, seed=tile)
         for name in ("z", "z_err", "e1", "e2", "sigma_e"):
             sources[name] = sources[name].astype(np.float32)
-        sources.write(folder / f"{tile:03}.parquet")
-    sample.lenses.write(folder / "lenses.ecsv.txt", format="ascii.ecsv")
+        hl.write_table(sources, folder / "tiles" / f"{tile:03}.parquet")
+    hl.write_table(sample.lenses, folder / "lenses.ecsv")
 
 
 def analyse(folder: Path) -> list[tuple[str, float, float, str]]:
@@ -50,7 +50,7 @@ def analyse(folder: Path) -> list[tuple[str, float, float, str]]:
         )
         clock = time.perf_counter()
 
-    lenses, sources = hl.read_lenses(folder / "lenses.ecsv.txt"), hl.stream_sources(folder)
+    lenses, sources = hl.read_lenses(folder / "lenses.ecsv"), hl.stream_sources(folder / "tiles")
     done("check the catalogue", f"{len(sources):,} sources")
     likelihood = hl.LensingLikelihood(lenses, sources)
     fit = likelihood.fit(hl.PowerLaw(luminosity=4e11))
