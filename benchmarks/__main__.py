@@ -18,7 +18,9 @@ def markdown(rows: list[dict[str, str]]) -> str:
     """A table, with a line that says which machine made it."""
     lines = [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]
     machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\nMeasured on {machine}.\n"
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    unbroken = re.sub(r"(\d) (ms|s|min|GB)\b", r"\1&nbsp;\2", table)
+    return f"{unbroken}\nMeasured on {machine}.\n"
 
 
 def main() -> None:
