@@ -98,8 +98,9 @@ def stack(
     by_lens, shared, noises = np.zeros((len(lenses), bins, 6)), np.zeros((bins, bins)), np.zeros(4)
     task = functools.partial(_stack_chunk, apertures, radii / distance, stretch**2)
     for part in filter(None, ordered_map(task, source_chunks(prepared(sources), client), client)):
-        by_lens[part[0]] += part[1]
-        shared, noises = shared + part[2], noises + part[3]
+        reached, ring, overlap, chunk_noises = part
+        by_lens[reached] += ring
+        shared, noises = shared + overlap, noises + chunk_noises
     by_lens[..., ANGLE] *= distance
     shared *= noise_ratio(noises)
     sums = by_lens.sum(axis=0).T

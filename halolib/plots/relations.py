@@ -14,7 +14,7 @@ from halolib.groups.accuracy import binned_percentiles
 from halolib.groups.han import HanRelation
 from halolib.groups.published_bins import PUBLISHED_BINS, han_binned_masses
 from halolib.lensing.fitting import Fit
-from halolib.lensing.models import Binned, Model
+from halolib.lensing.models import Binned, predict_masses
 from halolib.lensing.random_catalogues import Calibration
 from halolib.plots.style import COLOURS
 
@@ -97,16 +97,15 @@ def relation_panel(
             band = truth["x"], truth["low"], truth["high"]
             ax.fill_between(*band, color=COLOURS[2], alpha=0.13, lw=0, label="true 16–84%")
 
-    def line(law: Model, values: Mapping[str, float], bias: Mapping[str, float]) -> Array:
-        shifted = np.array([value + bias.get(name, 0) for name, value in values.items()])
-        return law.bind(Table({proxy: grid})).predict(shifted)[0] - ratio * grid
+    def line(values: Mapping[str, float]) -> Array:
+        return predict_masses(fit.model, values, Table({proxy: grid})) - ratio * grid
 
-    ax.plot(grid, line(fit.model, fit.values, {}), color=COLOURS[0], label="power law")
+    ax.plot(grid, line(fit.values), color=COLOURS[0], label="power law")
     if calibration:
-        corrected = line(fit.model, fit.values, calibration.bias)
+        corrected = line(calibration.corrected)
         ax.plot(grid, corrected, "--", color=COLOURS[0], lw=1.3, label="power law, corrected")
     if paper:
-        theirs = line(fit.model, paper.values, {})
+        theirs = line(paper.values)
         ax.plot(grid, theirs, ":", color=COLOURS[1], lw=1.5, label="Han et al., power law")
     if proxy in PUBLISHED_BINS:
         bins = han_binned_masses(proxy, cosmology_of(lenses))

@@ -26,7 +26,7 @@ from halolib.lensing.likelihood import LensingLikelihood
 from halolib.lensing.models import PowerLaw, predict_masses
 from halolib.lensing.nfw import NFW
 from halolib.lensing.simulate import simulate_sources
-from halolib.lensing.systematics import NO_SYSTEMATICS, Systematics
+from halolib.lensing.systematics import NO_SYSTEMATICS
 from halolib.mocks import SELECTIONS, light_cone
 from halolib.paths import cached
 from halolib.samples.galaxies import Sample, galaxy_sample, mock_sample
@@ -73,7 +73,6 @@ def lens_sample(
     columns: dict[str, str] | None = None,
     shapes: str | Path = "",
     shape_options: dict[str, Any] | None = None,
-    systematics: Systematics = NO_SYSTEMATICS,
     centre: str = "galaxy",
     seed: int = 0,
     **simulation: Any,
@@ -89,8 +88,8 @@ def lens_sample(
       the columns for them, and otherwise an annulus from 0.1 to 2 Mpc.
 
     `shapes` is a file for `read_sources`, with its `shape_options`. Without one, shapes are
-    simulated with the `systematics` and `seed`, from Han's published luminosity relation, from the
-    guessed masses, or with log M = 13.5 for all. `simulation` goes to `simulate_sources`.
+    simulated with the `seed`, from Han's published luminosity relation, from the guessed masses,
+    or with log M = 13.5 for all. `simulation` goes to `simulate_sources`.
     """
     if str(catalogue).lower() == "cosmos" and not shapes:
         return _cosmos(centre)
@@ -114,9 +113,7 @@ def lens_sample(
         footprint = Footprint.around(floats(some, "ra"), floats(some, "dec"), 1e-3)
     else:
         log_mass = predict_masses(model, truth, lenses)
-        sources = simulate_sources(
-            lenses, log_mass, footprint, systematics, seed=seed, **simulation
-        )
+        sources = simulate_sources(lenses, log_mass, footprint, seed=seed, **simulation)
         label = "simulated shapes"
     return LensSample(
         f"{galaxies.label if galaxies else Path(catalogue).name} with {label}",
