@@ -1,7 +1,11 @@
+from . import catalogues as catalogues
 from . import cosmology as cosmology
+from . import groups as groups
 from . import halos as halos
+from . import lensing as lensing
 from . import mocks as mocks
 from . import plots as plots
+from . import published as published
 from . import samples as samples
 from .catalogues.footprint import Footprint as Footprint
 from .catalogues.readers import read_galaxies as read_galaxies
@@ -9,10 +13,13 @@ from .catalogues.readers import read_lenses as read_lenses
 from .catalogues.sources import read_sources as read_sources
 from .catalogues.streams import stream_sources as stream_sources
 from .catalogues.writers import write_table as write_table
+from .errors import HalolibWarning as HalolibWarning
+from .errors import InputError as InputError
 from .groups.calibration import calibrate_top3 as calibrate_top3
 from .groups.calibration import calibrate_virial as calibrate_virial
 from .groups.calibration import load_calibration as load_calibration
 from .groups.combined import calibrate_combined as calibrate_combined
+from .groups.finder import find_groups as find_groups
 from .groups.masses import estimate_masses as estimate_masses
 from .groups.properties import measure_groups as measure_groups
 from .groups.survey import GAMA as GAMA
@@ -26,6 +33,5 @@ from .lensing.nfw import NFW as NFW
 from .lensing.simulate import simulate_sources as simulate_sources
 from .lensing.stacking import stack as stack
 from .lensing.systematics import Systematics as Systematics
-from .mocks.finder import find_groups as find_groups
 
 __version__: str

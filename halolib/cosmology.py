@@ -11,13 +11,10 @@ import astropy.units as u
 import numpy as np
 from astropy.cosmology import FLRW, FlatLambdaCDM
 from astropy.table import Table
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from halolib.arrays import Array
 from halolib.errors import InputError
-
-Array = NDArray[np.float64]
-Indices = NDArray[np.integer]
-Mask = NDArray[np.bool_]
 
 DEFAULT_COSMOLOGY = FlatLambdaCDM(H0=70, Om0=0.3, name="halolib")
 #: Newton's constant in Mpc (km/s)² / Msun.

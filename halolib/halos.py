@@ -10,7 +10,8 @@ import numpy as np
 from astropy.cosmology import FLRW
 from numpy.typing import ArrayLike
 
-from halolib.cosmology import Array, critical_density, mean_density
+from halolib.arrays import Array
+from halolib.cosmology import critical_density, mean_density
 from halolib.errors import InputError
 
 #: Duffy et al. (2008), all haloes at z = 0–2: c = A (M / 2×10¹² h⁻¹ Msun)^B (1 + z)^C.

@@ -1,9 +1,11 @@
 """Where the packaged files and the cache are."""
 
+import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -25,6 +27,17 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("HALOLIB_CACHE") or user_cache_path("halolib"))
+
+
+@contextlib.contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, for a file or a folder, that becomes `path` if nothing goes wrong."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".halolib-") as scratch:
+        partial = Path(scratch, path.name)
+        yield partial
+        partial.replace(path)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from astropy.table import Table
 
-from halolib.cosmology import Array
+from halolib.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 Run it again after changing the mocks. It needs SAGE, which is fetched or found in HALOLIB_DATA.
 """
 
+import numpy as np
 from astropy.table import Table
 
 import halolib as hl
+from halolib.catalogues.columns import floats
 from halolib.groups.accuracy import measure_intervals
-from halolib.groups.columns import optional
 from halolib.paths import resource
 
 #: Not a seed that the book or the tests use, so that the coverage they show is out of sample.
@@ -29,7 +30,13 @@ def main() -> None:
         definition, tables = ("200m", found) if estimator == "luminosity" else ("200c", true)
         mass, truth = f"log_m{definition}_{estimator}", f"log_m{definition}_true"
         intervals = measure_intervals(
-            [(optional(t, "n_members"), optional(t, mass) - optional(t, truth)) for t in tables]
+            [
+                (
+                    floats(t, "n_members", default=np.nan),
+                    floats(t, mass, default=np.nan) - floats(t, truth, default=np.nan),
+                )
+                for t in tables
+            ]
         )
         for n, half_width in zip(intervals.n_members, intervals.half_width, strict=True):
             rows.append((estimator, n, half_width))

@@ -23,9 +23,9 @@ items:
   - tests/lensing/test_fitting.py::test_a_subsample_is_fitted_with_the_others_held
 - item: Han Fig. 11
   what: Six estimators against the truth
-  function: halolib.lensing.random_catalogues.Calibration.predict
+  function: halolib.lensing.random_catalogues.Correction.predict
   test: tests/lensing/test_fitting.py::test_a_fit_and_its_correction_predict_the_masses_of_other_lenses
 - item: Han Fig. 12
   what: The same with pairs
-  function: halolib.lensing.random_catalogues.Calibration.predict
+  function: halolib.lensing.random_catalogues.Correction.predict
   test: tests/lensing/test_fitting.py::test_a_fit_and_its_correction_predict_the_masses_of_other_lenses

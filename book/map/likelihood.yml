@@ -37,7 +37,7 @@ items:
   - tests/lensing/test_cosmos.py::test_masses_match_george_et_al
 - item: Han Eq. 24
   what: Errors from the curvature
-  function: halolib.lensing.newton.covariance_from
+  function: halolib.lensing.engine.newton.covariance_from
   test: tests/lensing/test_likelihood.py::test_covariance_is_the_inverse_of_minus_the_second_derivative
 errata:
 - where: Han Eq. 24

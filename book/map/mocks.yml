@@ -1,7 +1,7 @@
 items:
   - item: Han 2.3
     what: Mock light cones, with found groups given the halo of their central galaxy
-    function: [halolib.mocks.cone.light_cone, halolib.mocks.finder.find_groups]
+    function: [halolib.mocks.cone.light_cone, halolib.groups.finder.find_groups]
     test:
       - tests/mocks/test_cone.py::test_first_model_resembles_gama
       - tests/samples/test_galaxies.py::test_a_found_group_has_the_halo_of_its_central

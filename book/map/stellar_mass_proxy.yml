@@ -5,7 +5,7 @@ items:
   test: tests/groups/test_masses.py::test_top3_masses_have_the_papers_values
 - item: VK Eq. 12
   what: The characteristic stellar mass at another $h$
-  function: halolib.groups.columns.property_at_h
+  function: halolib.groups.schema.property_at_h
   test: tests/groups/test_masses.py::test_the_papers_examples_at_h_067
 - item: VK Eq. 15
   what: Eq. 11 again

@@ -21,7 +21,7 @@ items:
   test: tests/groups/test_masses.py::test_calibrated_virial_masses_have_the_papers_values
 - item: VK Eq. 10
   what: The radius limit at another $h$
-  function: halolib.groups.columns.property_at_h
+  function: halolib.groups.schema.property_at_h
   test: tests/groups/test_masses.py::test_the_papers_examples_at_h_067
 - item: VK Eq. 13
   what: The likelihood of the calibration

@@ -9,6 +9,7 @@ import numpy as np
 from astropy.table import Column, MaskedColumn, Table
 from numpy.typing import NDArray
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import (
     FIELDS,
     Field,
@@ -19,7 +20,6 @@ from halolib.catalogues.columns import (
 )
 from halolib.catalogues.files import load_table
 from halolib.catalogues.text import simplified
-from halolib.cosmology import Array
 from halolib.errors import HalolibWarning, InputError
 
 #: Our name for a column, and the file's; None or "" leaves a column of that name unused.

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import astropy.units as u
 import numpy as np
 from astropy.table import Table
+from numpy.typing import ArrayLike
 
+from halolib.arrays import Array
 from halolib.catalogues.text import BLANKS, simplified
-from halolib.cosmology import Array
 from halolib.errors import InputError
 
 KM_S = u.km / u.s
@@ -104,12 +105,20 @@ def is_logarithm(name: str) -> bool:
     return name.lower().startswith("log")
 
 
-def floats(table: Table, name: str, *, copy: bool = True) -> Array:
+def as_floats(values: ArrayLike) -> Array:
+    """Any array as plain floats, with NaN for masked cells. For a column, see `floats`."""
+    return np.asarray(np.ma.filled(np.ma.asarray(values).astype(float), np.nan))
+
+
+def floats(table: Table, name: str, *, default: float | None = None, copy: bool = True) -> Array:
     """A column as float64 in the project's unit, with NaN where it is masked.
 
-    A column without a unit is taken to be in the project's unit already.
+    A column without a unit is taken to be in the project's unit already. If the table has no
+    such column, every row gets the `default`, where one is given.
     """
     if (found := find_column(table, [name])) is None:
+        if default is not None:
+            return np.full(len(table), default)
         raise InputError(f"There is no column {name!r}. The table has {table.colnames}.")
     name, column = found, table[found]
     if np.ndim(column) != 1:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from halolib.cosmology import Array
+from halolib.arrays import Array
 from halolib.errors import InputError
 
 SQUARE_DEGREES_IN_SKY = 4 * np.pi * np.degrees(1) ** 2

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from astropy.table import Table
 
-from halolib.catalogues.published import published_table
 from halolib.catalogues.text import simplified
 from halolib.errors import InputError
+from halolib.paths import resource
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Preset:
 
 def survey_preset(survey: str) -> Preset:
     """The conventions of a survey, by a name such as "kids-1000" or "DES Y3"."""
-    table = published_table("shear_surveys")
+    table = Table.read(resource("data", "shear_surveys.ecsv"), encoding="utf-8")
     rows = [row for row in table if simplified(row["survey"]) == simplified(survey)]
     if not rows:
         raise InputError(

@@ -7,8 +7,8 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import floats
-from halolib.cosmology import Array
 from halolib.errors import InputError
 
 #: Sources with their own redshifts share a calibration in slices of this depth, up to z = 3.

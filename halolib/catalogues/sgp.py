@@ -4,13 +4,14 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import floats
 from halolib.catalogues.download import fetch
 from halolib.catalogues.files import load_table
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_galaxies
 from halolib.catalogues.sky import separation, unit_vectors
-from halolib.cosmology import DEFAULT_COSMOLOGY, Array, distance_modulus
+from halolib.cosmology import DEFAULT_COSMOLOGY, distance_modulus
 
 SGP_FOOTPRINT = Footprint([(340, 26, -35.3, -25.8)])
 #: The Sun's absolute Vega magnitude in W1.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from halolib.cosmology import Array
+from halolib.arrays import Array
 
 
 def unit_vectors(ra: ArrayLike, dec: ArrayLike) -> Array:

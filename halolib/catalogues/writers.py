@@ -4,7 +4,6 @@ import csv
 import dataclasses
 import json
 import os
-import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ from astropy.table import Column, MaskedColumn, Table
 from halolib import __version__
 from halolib.catalogues.files import META_KEYWORD
 from halolib.errors import InputError
+from halolib.paths import written_whole
 
 _FORMATS = {
     ".ecsv": "ascii.ecsv",
@@ -58,16 +58,13 @@ def write_table(
     table.meta = {} if kind == "ascii.csv" else meta
     options = _prepare_fits(table) if kind == "fits" else {}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".halolib-") as folder:
-            partial = Path(folder, path.name)
+        with written_whole(path) as partial:
             if kind.startswith("ascii"):
                 _write_text(table, kind, partial)
             else:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "The unit .* could not be saved in native")
                     table.write(partial, format=kind, **options)
-            partial.replace(path.resolve())
     except OSError as error:
         raise InputError(f"{str(path)!r} cannot be written: {error.strerror or error}.") from error
     return path

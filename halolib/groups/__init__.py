@@ -1,1 +1,60 @@
-"""Groups of galaxies: what their members say about them, and about their haloes."""
+"""Groups of galaxies: their members, their properties, their masses and what those are for."""
+
+from halolib.groups import mass_function
+from halolib.groups.accuracy import accuracy, binned_percentiles, coverage
+from halolib.groups.calibration import (
+    calibrate_top3,
+    calibrate_virial,
+    load_calibration,
+    prior_bounds,
+    rank_forms,
+)
+from halolib.groups.combined import calibrate_combined
+from halolib.groups.estimators import Calibration, published_intervals, van_kempen
+from halolib.groups.finder import find_groups
+from halolib.groups.formulae import FORMS, log_top3_mass, virial_coefficient
+from halolib.groups.han import han_relations
+from halolib.groups.masses import HAN_Z_MAX, TINY_RADIUS, estimate_masses
+from halolib.groups.members import Members, gapper_dispersion
+from halolib.groups.properties import measure_groups, member_rows
+from halolib.groups.quenching import group_members, is_quenched, quenched_fraction
+from halolib.groups.stellar_halo import LOG_HALO_MASSES, StellarHaloRelation, stellar_halo_relations
+from halolib.groups.survey import GAMA, Survey
+from halolib.groups.training import held_out
+
+__all__ = [
+    "FORMS",
+    "GAMA",
+    "HAN_Z_MAX",
+    "LOG_HALO_MASSES",
+    "TINY_RADIUS",
+    "Calibration",
+    "Members",
+    "StellarHaloRelation",
+    "Survey",
+    "accuracy",
+    "binned_percentiles",
+    "calibrate_combined",
+    "calibrate_top3",
+    "calibrate_virial",
+    "coverage",
+    "estimate_masses",
+    "find_groups",
+    "gapper_dispersion",
+    "group_members",
+    "han_relations",
+    "held_out",
+    "is_quenched",
+    "load_calibration",
+    "log_top3_mass",
+    "mass_function",
+    "measure_groups",
+    "member_rows",
+    "prior_bounds",
+    "published_intervals",
+    "quenched_fraction",
+    "rank_forms",
+    "stellar_halo_relations",
+    "van_kempen",
+    "virial_coefficient",
+]

@@ -7,18 +7,14 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from halolib.cosmology import Array
+from halolib.arrays import Array
+from halolib.catalogues.columns import as_floats
 
 ONE_SIGMA = 0.6827
 #: The multiplicities at which a new bin starts.
 MULTIPLICITY_BINS = (2, 3, 4, 5, 7, 10, 20)
 #: A bin with fewer groups than this says little about a percentile.
 LEAST_GROUPS = 30
-
-
-def as_floats(values: ArrayLike) -> Array:
-    """Plain floats, with NaN for masked cells."""
-    return np.asarray(np.ma.filled(np.ma.asarray(values).astype(float), np.nan))
 
 
 def binned_percentiles(x: ArrayLike, y: ArrayLike, edges: ArrayLike) -> Table:

@@ -8,13 +8,13 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from halolib.cosmology import Array
+from halolib.arrays import Array
 from halolib.errors import InputError
 from halolib.groups.accuracy import Intervals, measure_intervals
 from halolib.groups.combined import CombinedEstimator
 from halolib.groups.estimators import (
     FORMAT_VERSION,
-    PROXIES,
+    FORMULA_INPUTS,
     Calibration,
     Estimator,
     Inputs,
@@ -79,7 +79,7 @@ class _Problem:
         bounds = prior_bounds(self.form)
         low, high = np.transpose([*bounds.values()])
         # Single precision is three times as fast, and good to 0.01 in ln L for 100,000 groups.
-        x: Any = {name: self.x[name].astype(np.float32) for name in PROXIES[self.name]}
+        x: Any = {name: self.x[name].astype(np.float32) for name in FORMULA_INPUTS[self.name]}
         quick = _Problem(self.name, self.form, x, self.truth.astype(np.float32))
         batch = max(1, 50_000 // len(self.truth))  # walkers whose arrays fit in the cache together
 
@@ -124,7 +124,7 @@ def _calibrate(
         name=name,
         h=h,
         definition=definition,
-        ranges=property_ranges(x, ("n_members", "z", *PROXIES[name])),
+        ranges=property_ranges(x, ("n_members", "z", *FORMULA_INPUTS[name])),
         form=form,
         values=dict(zip(prior_bounds(form), best.x.tolist(), strict=True)),
         errors=posterior.errors if posterior else {},
@@ -153,7 +153,7 @@ def calibrate_virial(
     name, says "200m". With `mcmc`, 40 walkers run until the chain is 50 autocorrelation times
     long or has taken `max_steps`; without, there is only the maximum of the likelihood.
     """
-    training = training_set(groups, true_log_mass, PROXIES["calibrated"], definition)
+    training = training_set(groups, true_log_mass, FORMULA_INPUTS["calibrated"], definition)
     return _calibrate("calibrated", form, training, mcmc, seed, max_steps)
 
 
@@ -170,7 +170,7 @@ def calibrate_top3(
 
     `groups` has log_top3_stellar_mass. The other arguments are those of `calibrate_virial`.
     """
-    training = training_set(groups, true_log_mass, PROXIES["top3"], definition)
+    training = training_set(groups, true_log_mass, FORMULA_INPUTS["top3"], definition)
     return _calibrate("top3", "double power law", training, mcmc, seed, max_steps)
 
 

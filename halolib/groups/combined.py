@@ -8,11 +8,12 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from halolib.cosmology import Array
+from halolib.arrays import Array
+from halolib.catalogues.columns import as_floats
 from halolib.errors import InputError
-from halolib.groups.accuracy import LEAST_GROUPS, Intervals, as_floats, measure_intervals
-from halolib.groups.columns import masked
+from halolib.groups.accuracy import LEAST_GROUPS, Intervals, measure_intervals
 from halolib.groups.estimators import INPUTS, Estimator, Inputs, property_ranges
+from halolib.groups.schema import masked
 from halolib.groups.training import training_set
 
 #: Each property's symbol, and the logarithm of its pivot: 5, 0.1, 200 km/s, 0.3 Mpc, 10¹¹ Msun.

@@ -11,14 +11,13 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from halolib.arrays import Array
 from halolib.catalogues.cleaning import clean
 from halolib.catalogues.columns import FIELDS, Field
-from halolib.catalogues.published import published_table
 from halolib.catalogues.writers import write_table
-from halolib.cosmology import Array, cosmology_of, from_h_units
+from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.groups.accuracy import Intervals
-from halolib.groups.columns import masked, property_at_h
 from halolib.groups.formulae import (
     SIGMA_FLOOR,
     Parameters,
@@ -26,11 +25,14 @@ from halolib.groups.formulae import (
     log_virial_mass,
     virial_coefficient,
 )
+from halolib.groups.schema import masked, property_at_h
+from halolib.published.tables import published_table
+from halolib.published.units import from_paper
 from halolib.sampling import Posterior
 
 FORMAT_VERSION = 1
 #: The columns from which each of Van Kempen's estimators makes a mass.
-PROXIES = {"calibrated": ("sigma_v", "r_max"), "top3": ("log_top3_stellar_mass",)}
+FORMULA_INPUTS = {"calibrated": ("sigma_v", "r_max"), "top3": ("log_top3_stellar_mass",)}
 INPUTS: tuple[str, ...] = ("n_members", "z", "sigma_v", "r_max", "log_top3_stellar_mass")
 _LIMITS = {
     "z": FIELDS["z"],
@@ -99,7 +101,7 @@ class Estimator(ABC):
         """
         x = estimator_inputs(groups, self.h)
         log_mass, half_width = self.evaluate(x)
-        log_mass = log_mass + np.log10(from_h_units(1, -1, cosmology_of(groups), self.h))
+        log_mass = from_paper(log_mass, "log_mass", cosmology_of(groups), self.h)
         table = with_bounds("log_mass", log_mass, half_width, self.definition)
         table["extrapolated"] = self._outside(x) & np.isfinite(log_mass)
         table.meta["mass_definition"] = self.definition

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from halolib.cosmology import Array, G
+from halolib.arrays import Array
+from halolib.cosmology import G
 
 Parameters = Mapping[str, Any]
 

@@ -6,10 +6,12 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 
-from halolib.catalogues.published import published_table
-from halolib.cosmology import DEFAULT_COSMOLOGY, Array, cosmology_of, from_h_units
+from halolib.arrays import Array
+from halolib.cosmology import DEFAULT_COSMOLOGY, cosmology_of
 from halolib.errors import InputError
-from halolib.groups.columns import H_POWERS, log10, property_at_h
+from halolib.groups.schema import log10, property_at_h
+from halolib.published.tables import published_table
+from halolib.published.units import from_paper
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class HanRelation:
             raise InputError(f"This relation needs {missing}, which measure_groups gives.")
         theirs, h = cosmology_of(groups, self.cosmology), self.cosmology.h
         slopes = self.fixed | {k: v + corrected * self.bias[k] for k, v in self.values.items()}
-        log_mass = slopes["log_mass"] + np.log10(from_h_units(np.ones(len(groups)), -1, theirs, h))
+        log_mass = from_paper(np.full(len(groups), slopes["log_mass"]), "log_mass", theirs, h)
         for name, pivot in self.pivots.items():
             proxy = property_at_h(groups, name, h, theirs)
             log_mass += slopes[name] * (_logarithm(name, proxy) - _logarithm(name, pivot))
@@ -70,12 +72,10 @@ def han_relations(cosmology: FLRW = DEFAULT_COSMOLOGY) -> dict[str, HanRelation]
     The last three, printed as M = A (M_G3C/M₀)^α M_G3C, become power laws of slope 1 + α.
     """
     table = published_table("han2015_table1")
-    pivots = {}
-    for name, pivot in table.meta["pivots"].items():
-        factor = float(from_h_units(1, H_POWERS.get(name, 0), cosmology))
-        pivots[name] = (
-            pivot + float(np.log10(factor)) if name.startswith("log_") else pivot * factor
-        )
+    pivots = {
+        name: float(from_paper(pivot, name, cosmology))
+        for name, pivot in table.meta["pivots"].items()
+    }
 
     relations = {}
     for row in table:
@@ -83,7 +83,7 @@ def han_relations(cosmology: FLRW = DEFAULT_COSMOLOGY) -> dict[str, HanRelation]
         if proxies[0].startswith("log_mass_"):
             values += [pivots[proxies[0]], 1][: len(values)]
         else:
-            values[0] += np.log10(from_h_units(1, -1, cosmology))
+            values[0] = from_paper(values[0], "log_mass", cosmology)
         names = ["log_mass", *proxies][: len(values)]
         upper = np.zeros((len(names), len(names)))
         upper[np.triu_indices(len(names), 1)] = row["correlations"]

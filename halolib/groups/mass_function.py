@@ -8,13 +8,13 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from halolib.catalogues.columns import floats
-from halolib.catalogues.published import published_table
-from halolib.cosmology import Array, comoving_volume, from_h_units
+from halolib.arrays import Array
+from halolib.catalogues.columns import as_floats, floats
+from halolib.cosmology import comoving_volume
 from halolib.errors import InputError
-from halolib.groups.accuracy import as_floats
 from halolib.groups.properties import member_rows
 from halolib.groups.survey import Survey
+from halolib.published.tables import published_curve
 from halolib.sampling import Posterior, sample_posterior
 
 #: The bounds of the uniform priors of `fit_mass_function`; log φ* is unbounded.
@@ -37,22 +37,6 @@ def baldry_mass_function(log_stellar_mass: ArrayLike, cosmology: FLRW) -> Array:
     """The stellar mass function of Baldry et al. (2012) per Mpc³ per dex, at the cosmology's h."""
     terms = published_curve("baldry2012_smf", cosmology)
     return np.sum([schechter(log_stellar_mass, *term) for term in terms], axis=0)
-
-
-def published_curve(name: str, cosmology: FLRW) -> Table:
-    """A published mass function, or its parameters, moved to the cosmology's h.
-
-    `name` is "baldry2012_smf", "driver2022_smf", "driver2022_hmf" or "driver2022_hmf_fits".
-    """
-    table = published_table(name).copy()
-    per_power = np.log10(from_h_units(1, 1, cosmology, table.meta["h"]))
-    for column in table.colnames:
-        if column in ("log_mass", "log_m_star"):
-            table[column] -= (2 if name.endswith("smf") else 1) * per_power
-        elif column in ("log_phi", "log_phi_raw", "log_phi_star"):
-            table[column] += 3 * per_power
-    table.meta["h"] = float(cosmology.h)
-    return table
 
 
 def maximum_volume(

@@ -10,12 +10,11 @@ from astropy.cosmology import FLRW
 from astropy.table import MaskedColumn, Table
 from numpy.typing import NDArray
 
+from halolib.catalogues.columns import as_floats, floats
 from halolib.catalogues.files import load_table
 from halolib.cosmology import DEFAULT_COSMOLOGY, cosmology_of
 from halolib.errors import HalolibWarning, InputError
-from halolib.groups.accuracy import as_floats
 from halolib.groups.calibration import load_calibration
-from halolib.groups.columns import cosmology_metadata, metadata, optional
 from halolib.groups.estimators import (
     Estimator,
     estimator_inputs,
@@ -25,6 +24,7 @@ from halolib.groups.estimators import (
 )
 from halolib.groups.formulae import SIGMA_FLOOR, log_virial_mass
 from halolib.groups.han import han_relations
+from halolib.groups.schema import cosmology_metadata, metadata
 from halolib.halos import convert_mass
 
 #: Below this radius in Mpc the members overlap, and the correction of Eq. 9 runs away.
@@ -67,9 +67,9 @@ def estimate_masses(
     flags = {
         "unbound": unbound,
         "sigma_floor": x["sigma_v"] <= SIGMA_FLOOR,
-        "tiny_radius": np.abs(optional(groups, "r_max")) < TINY_RADIUS,
-        "missing_stellar_mass": (optional(groups, "n_stellar_masses") < n)
-        & (optional(groups, "n_stellar_masses") > 0),
+        "tiny_radius": np.abs(floats(groups, "r_max", default=np.nan)) < TINY_RADIUS,
+        "missing_stellar_mass": (floats(groups, "n_stellar_masses", default=np.nan) < n)
+        & (floats(groups, "n_stellar_masses", default=np.nan) > 0),
     }
 
     virial = log_virial_mass(x["sigma_v"], x["r_max"])
@@ -103,7 +103,9 @@ def estimate_masses(
 
 def _unbound(groups: Table) -> NDArray[np.bool_]:
     """The groups that are too hot or too wide to be one halo, of which a warning tells."""
-    unbound = (optional(groups, "sigma_v") > MAX_SIGMA) | (optional(groups, "r_max") > MAX_RADIUS)
+    unbound = (floats(groups, "sigma_v", default=np.nan) > MAX_SIGMA) | (
+        floats(groups, "r_max", default=np.nan) > MAX_RADIUS
+    )
     if unbound.any():
         ids = groups["group_id"] if "group_id" in groups.colnames else np.arange(len(groups))
         first = ", ".join(map(str, ids[unbound][:5]))

@@ -4,8 +4,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from halolib.arrays import Array
 from halolib.catalogues.sky import coordinates, unit_vectors
-from halolib.cosmology import Array
 
 Index = NDArray[np.intp]
 

@@ -7,13 +7,13 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import floats
 from halolib.catalogues.readers import read_galaxies
 from halolib.catalogues.sky import coordinates, separation, unit_vectors
 from halolib.cosmology import (
     C_LIGHT,
     DEFAULT_COSMOLOGY,
-    Array,
     G,
     angular_diameter_distance,
     distance_modulus,
@@ -21,7 +21,6 @@ from halolib.cosmology import (
     transverse_distance,
 )
 from halolib.errors import HalolibWarning, InputError
-from halolib.groups.columns import DESCRIPTIONS, UNITS, cosmology_metadata, log10, masked, optional
 from halolib.groups.members import (
     Index,
     Members,
@@ -29,6 +28,7 @@ from halolib.groups.members import (
     iterative_centre,
     median_centre,
 )
+from halolib.groups.schema import DESCRIPTIONS, UNITS, cosmology_metadata, log10, masked
 from halolib.groups.survey import Survey, as_survey
 
 #: A_dyn = a + b/√N + c/√z, as the G3C v10 table has it.
@@ -74,7 +74,7 @@ def measure_groups(
     galaxies = read_galaxies(galaxies)
     rows, members = member_rows(galaxies, min_members)
     z, mag, stellar, error = (
-        optional(galaxies, name)[rows]
+        floats(galaxies, name, default=np.nan)[rows]
         for name in ("z", "mag", "log_stellar_mass", "velocity_error")
     )
     vectors = unit_vectors(floats(galaxies, "ra")[rows], floats(galaxies, "dec")[rows])
@@ -101,7 +101,7 @@ def measure_groups(
 
     luminosity = volume = np.full(len(z_group), np.nan)
     if survey is not None:
-        _check_depth(optional(galaxies, "mag"), survey)
+        _check_depth(floats(galaxies, "mag", default=np.nan), survey)
         luminosity, volume = _light(mag, z_member, distant, members, survey, cosmology)
     log_mass_luminosity = log10(luminosity_mass(luminosity, members.counts, distant, cosmology))
 

@@ -8,13 +8,12 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from halolib.catalogues.columns import floats
-from halolib.cosmology import Array
+from halolib.arrays import Array
+from halolib.catalogues.columns import as_floats, floats
 from halolib.errors import InputError
-from halolib.groups.accuracy import as_floats
-from halolib.groups.columns import masked
 from halolib.groups.masses import estimate_masses
 from halolib.groups.properties import measure_groups, member_rows
+from halolib.groups.schema import masked
 
 _FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 _WIDEST = 3.0  # kernels grow by at most this factor

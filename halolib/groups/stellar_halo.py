@@ -9,10 +9,12 @@ from astropy.cosmology import FLRW
 from astropy.table import Row
 from numpy.typing import ArrayLike
 
-from halolib.catalogues.published import published_table
-from halolib.cosmology import DEFAULT_COSMOLOGY, Array, from_h_units
+from halolib.arrays import Array
+from halolib.cosmology import DEFAULT_COSMOLOGY
 from halolib.errors import InputError
 from halolib.halos import mass_function
+from halolib.published.tables import published_table
+from halolib.published.units import from_paper, to_paper
 
 _STEP = 0.002
 #: The log M200m, in Msun, over which Eq. 32 is summed.
@@ -80,10 +82,11 @@ def _behroozi(row: Row, log_mass: Array) -> Array:
 
 
 def _converted(
-    form: Callable[[Row, Array], Array], row: Row, h_inverse: float, x: ArrayLike
+    form: Callable[[Row, Array], Array], row: Row, cosmology: FLRW, x: ArrayLike
 ) -> Array:
     """A `form` that was published for halo masses in Msun/h and stellar masses in Msun/h²."""
-    return form(row, np.asarray(x, float) - np.log10(h_inverse)) + 2 * np.log10(h_inverse)
+    log_stellar_mass = form(row, to_paper(x, "log_mass", cosmology))
+    return from_paper(log_stellar_mass, "log_stellar_mass", cosmology)
 
 
 def stellar_halo_relations(cosmology: FLRW = DEFAULT_COSMOLOGY) -> dict[str, StellarHaloRelation]:
@@ -93,10 +96,9 @@ def stellar_halo_relations(cosmology: FLRW = DEFAULT_COSMOLOGY) -> dict[str, Ste
         "hudson2013_relation": _double_power_law,
         "leauthaud2012_relation": _behroozi,
     }
-    h_inverse = float(from_h_units(1, -1, cosmology))
     return {
         str(row["name"]): StellarHaloRelation(
-            functools.partial(_converted, form, row, h_inverse), float(row["scatter"]), cosmology
+            functools.partial(_converted, form, row, cosmology), float(row["scatter"]), cosmology
         )
         for name, form in forms.items()
         for row in published_table(name)

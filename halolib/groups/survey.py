@@ -6,8 +6,9 @@ import numpy as np
 from astropy.cosmology import FLRW
 from numpy.typing import ArrayLike
 
+from halolib.arrays import Array
 from halolib.catalogues.footprint import Footprint
-from halolib.cosmology import Array, distance_modulus, from_h_units
+from halolib.cosmology import distance_modulus, from_h_units
 from halolib.errors import InputError
 
 

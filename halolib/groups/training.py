@@ -6,9 +6,11 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike, NDArray
 
-from halolib.cosmology import Array, cosmology_of
+from halolib.arrays import Array
+from halolib.catalogues.columns import as_floats
+from halolib.cosmology import cosmology_of
 from halolib.errors import HalolibWarning, InputError
-from halolib.groups.accuracy import LEAST_GROUPS, as_floats
+from halolib.groups.accuracy import LEAST_GROUPS
 from halolib.groups.estimators import Inputs, estimator_inputs
 from halolib.halos import check_definition
 

@@ -1,1 +1,65 @@
-"""Weak lensing: profiles, the source-by-source likelihood, its systematics, and stacking."""
+"""Weak lensing: shapes, haloes, cuts, models, likelihoods and stacks."""
+
+from halolib.lensing.checks import (
+    amplitude,
+    other_centres,
+    random_centres,
+    recentred,
+    turned_shapes,
+)
+from halolib.lensing.contamination import source_excess, two_halo_excess_surface_density
+from halolib.lensing.cuts import Cuts
+from halolib.lensing.efficiency import critical_surface_density
+from halolib.lensing.field import shear_field
+from halolib.lensing.fitting import Fit, significance
+from halolib.lensing.likelihood import LensingLikelihood
+from halolib.lensing.marginal import MarginalFit
+from halolib.lensing.models import Binned, BrokenPowerLaw, PowerLaw
+from halolib.lensing.nfw import NFW, SURFACE_DENSITY, nfw_shapes
+from halolib.lensing.random_catalogues import Correction
+from halolib.lensing.shapes import distortion, in_rotated_frame, responsivity, sheared
+from halolib.lensing.simulate import (
+    IMAGING,
+    lens_sources,
+    simulate_sources,
+    true_lenses,
+    unlensed_sources,
+)
+from halolib.lensing.stacking import stack
+from halolib.lensing.systematics import NO_SYSTEMATICS, Systematics
+
+__all__ = [
+    "IMAGING",
+    "NFW",
+    "NO_SYSTEMATICS",
+    "SURFACE_DENSITY",
+    "Binned",
+    "BrokenPowerLaw",
+    "Correction",
+    "Cuts",
+    "Fit",
+    "LensingLikelihood",
+    "MarginalFit",
+    "PowerLaw",
+    "Systematics",
+    "amplitude",
+    "critical_surface_density",
+    "distortion",
+    "in_rotated_frame",
+    "lens_sources",
+    "nfw_shapes",
+    "other_centres",
+    "random_centres",
+    "recentred",
+    "responsivity",
+    "shear_field",
+    "sheared",
+    "significance",
+    "simulate_sources",
+    "source_excess",
+    "stack",
+    "true_lenses",
+    "turned_shapes",
+    "two_halo_excess_surface_density",
+    "unlensed_sources",
+]

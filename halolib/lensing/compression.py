@@ -17,15 +17,15 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import legendre
 
+from halolib.arrays import Array, Indices, Mask
 from halolib.catalogues.sky import separation
-from halolib.cosmology import Array, Indices, Mask
 from halolib.errors import InputError
-from halolib.lensing.blocks import BlockMatrix, add_blocks, project
 from halolib.lensing.cuts import Apertures
-from halolib.lensing.pairs import Chunk, Pairs, noise_ratio, noise_sums, whole_pairs
-from halolib.lensing.parallel import ordered_map
+from halolib.lensing.engine.blocks import BlockMatrix, add_blocks, project
+from halolib.lensing.engine.pairs import Chunk, Pairs, noise_ratio, noise_sums, whole_pairs
+from halolib.lensing.engine.parallel import ordered_map
+from halolib.lensing.engine.sky_index import SkyIndex
 from halolib.lensing.shapes import saturation
-from halolib.lensing.sky_index import SkyIndex
 
 #: The most numbers that F may hold; compressing then takes about 2 GB for each thread.
 MAX_MATRIX_SIZE = 250_000_000

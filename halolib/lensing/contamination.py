@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from halolib import halos
+from halolib.arrays import Array
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
 from halolib.catalogues.sources import SourceArrays, read_sources, source_arrays
-from halolib.cosmology import DEFAULT_COSMOLOGY, Array, cosmology_of, mean_density
+from halolib.cosmology import DEFAULT_COSMOLOGY, cosmology_of, mean_density
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures
+from halolib.lensing.engine.pairs import Sky, take
 from halolib.lensing.nfw import SURFACE_DENSITY
-from halolib.lensing.pairs import Sky, take
 from halolib.lensing.stacking import _bootstrap_error
 
 

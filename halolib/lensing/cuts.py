@@ -9,10 +9,11 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.sky import unit_vectors
-from halolib.cosmology import Array, angular_diameter_distance
+from halolib.cosmology import angular_diameter_distance
 from halolib.errors import HalolibWarning, InputError
 from halolib.halos import halo_radius
 

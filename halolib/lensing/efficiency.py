@@ -11,7 +11,8 @@ from astropy.cosmology import FLRW
 from numpy.typing import ArrayLike
 
 from halolib import cosmology as distances
-from halolib.cosmology import C_LIGHT, DEFAULT_COSMOLOGY, Array, G
+from halolib.arrays import Array
+from halolib.cosmology import C_LIGHT, DEFAULT_COSMOLOGY, G
 from halolib.lensing.nfw import SURFACE_DENSITY
 
 

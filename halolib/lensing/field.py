@@ -8,16 +8,17 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import floats
 from halolib.catalogues.readers import read_lenses
 from halolib.catalogues.sources import SourceArrays, read_sources, source_arrays
-from halolib.cosmology import Array, cosmology_of
+from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.halos import halo_radius
 from halolib.lensing.cuts import Apertures
+from halolib.lensing.engine.pairs import Pairs, Sky, split
+from halolib.lensing.engine.parallel import ordered_map
 from halolib.lensing.nfw import NFW, add_shear, check_log_masses, reduce_field
-from halolib.lensing.pairs import Pairs, Sky, split
-from halolib.lensing.parallel import ordered_map
 
 
 def masses_for(lenses: Table, log_mass: ArrayLike) -> Array:

@@ -8,11 +8,11 @@ import numpy as np
 from astropy.table import Table
 from scipy import special
 
-from halolib.cosmology import Array
+from halolib.arrays import Array
 from halolib.errors import InputError
-from halolib.lensing.blocks import BlockMatrix
-from halolib.lensing.models import Model, Relation, predict_masses
-from halolib.lensing.newton import Expansion, maximise, natural_axes
+from halolib.lensing.engine.blocks import BlockMatrix
+from halolib.lensing.engine.newton import Expansion, maximise, natural_axes
+from halolib.lensing.models import MassModel, Relation, predict_masses
 from halolib.lensing.nfw import NFW
 from halolib.lensing.profiles import NodeProfiles
 
@@ -136,7 +136,7 @@ class Estimate:
     constrain has an infinite error, and its value means nothing.
     """
 
-    model: Model
+    model: MassModel
     definition: str
     values: dict[str, float]
     covariance: Array

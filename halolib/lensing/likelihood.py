@@ -11,20 +11,21 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from halolib.arrays import Array, Indices
 from halolib.catalogues.readers import read_lenses
-from halolib.cosmology import Array, Indices, cosmology_of
+from halolib.cosmology import cosmology_of
 from halolib.errors import HalolibWarning, InputError
 from halolib.lensing.compression import Compressed, Layout, compress
 from halolib.lensing.cuts import Cuts
+from halolib.lensing.engine.newton import covariance_from
+from halolib.lensing.engine.pairs import Sources, pair_table, prepared, source_chunks
 from halolib.lensing.field import masses_for
 from halolib.lensing.fitting import Fit, Problem, significance
 from halolib.lensing.marginal import MarginalFit, fit_marginal
-from halolib.lensing.models import Model
-from halolib.lensing.newton import covariance_from
+from halolib.lensing.models import MassModel
 from halolib.lensing.nfw import MAX_CONVERGENCE, NFW
-from halolib.lensing.pairs import Sources, pair_table, prepared, source_chunks
 from halolib.lensing.profiles import LOG_MASS_RANGE, NodeProfiles
-from halolib.lensing.random_catalogues import Calibration, RandomCatalogues
+from halolib.lensing.random_catalogues import Correction, RandomCatalogues
 from halolib.lensing.shapes import warn_if_misoriented
 from halolib.lensing.systematics import Systematics
 from halolib.sampling import Posterior, sample_posterior
@@ -98,7 +99,7 @@ class LensingLikelihood:
 
     def fit(
         self,
-        model: Model,
+        model: MassModel,
         *,
         where: ArrayLike | None = None,
         others: ArrayLike = np.nan,
@@ -153,7 +154,7 @@ class LensingLikelihood:
         *,
         values: dict[str, float] | None = None,
         progress: bool = True,
-    ) -> Calibration:
+    ) -> Correction:
         """Measure a fit's bias, errors and TS dilution on `n` random catalogues (Han 4.2).
 
         They are made from the fitted parameters, or from `values` where that gives others.
@@ -180,11 +181,11 @@ class LensingLikelihood:
             seed,
         )
         rows = maker.run(n, self._client, progress)
-        return Calibration(fit, systematics, inputs, rows[:, :-1], rows[:, -1])
+        return Correction(fit, systematics, inputs, rows[:, :-1], rows[:, -1])
 
     def marginalise(
         self,
-        model: Model,
+        model: MassModel,
         systematics: Systematics = Systematics(),  # noqa: B008
         seed: int = 0,
         *,
@@ -228,7 +229,7 @@ class LensingLikelihood:
 
     def _problem(
         self,
-        model: Model,
+        model: MassModel,
         data: Compressed,
         profiles: NodeProfiles,
         where: ArrayLike | None = None,

@@ -12,11 +12,11 @@ import numpy as np
 from astropy.table import Table
 from numba import uint64
 
-from halolib.cosmology import Array, Indices
+from halolib.arrays import Array, Indices
 from halolib.errors import InputError
+from halolib.lensing.engine.newton import covariance_from, maximise
+from halolib.lensing.engine.parallel import kernel
 from halolib.lensing.fitting import Estimate, Problem
-from halolib.lensing.newton import covariance_from, maximise
-from halolib.lensing.parallel import kernel
 
 #: A narrower scatter than this, in dex, is no scatter.
 MIN_SCATTER = 0.02

@@ -14,8 +14,8 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from halolib.arrays import Array, Mask
 from halolib.catalogues.columns import find_column, floats, is_logarithm
-from halolib.cosmology import Array, Mask
 from halolib.errors import HalolibWarning, InputError
 
 _TYPICAL_LOG_MASS = 13.5
@@ -46,14 +46,14 @@ class Relation:
         return replace(self, predict=predict)
 
 
-class Model(Protocol):
+class MassModel(Protocol):
     """Anything that can give a table of lenses their masses."""
 
     def bind(self, lenses: Table) -> Relation:
         """The model's relation for these lenses."""
 
 
-def predict_masses(model: Model, values: Mapping[str, float], lenses: Table) -> Array:
+def predict_masses(model: MassModel, values: Mapping[str, float], lenses: Table) -> Array:
     """The log mass that a `model` with these parameter `values` gives each of any `lenses`."""
     relation = model.bind(lenses)
     return relation.predict(np.array([values[name] for name in relation.names]))[0]

@@ -11,9 +11,10 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
 
 from halolib import halos
-from halolib.cosmology import DEFAULT_COSMOLOGY, Array, Indices
+from halolib.arrays import Array, Indices
+from halolib.cosmology import DEFAULT_COSMOLOGY
 from halolib.errors import InputError
-from halolib.lensing.parallel import kernel, over_rows
+from halolib.lensing.engine.parallel import kernel, over_rows
 
 SURFACE_DENSITY = u.Msun / u.pc**2
 #: Weak lensing ends about here. Above it, the convergence in the reduced shear levels off.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from halolib.cosmology import Array, Indices
+from halolib.arrays import Array, Indices
 from halolib.lensing.compression import Layout
 from halolib.lensing.nfw import NFW, profile_sums, scales_from
 

@@ -13,18 +13,18 @@ from astropy.table import Table
 from scipy import special
 from tqdm import tqdm
 
+from halolib.arrays import Array, Indices
 from halolib.catalogues.sky import unit_vectors
-from halolib.cosmology import Array, Indices
 from halolib.errors import InputError
 from halolib.lensing.compression import Design
 from halolib.lensing.efficiency import nearness
+from halolib.lensing.engine.newton import covariance_from
+from halolib.lensing.engine.pairs import Chunk, Pairs, split, take, whole_pairs
+from halolib.lensing.engine.parallel import kernel, ordered_map, thread_count
 from halolib.lensing.field import Haloes
 from halolib.lensing.fitting import Fit, Problem, significance
 from halolib.lensing.models import predict_masses
-from halolib.lensing.newton import covariance_from
 from halolib.lensing.nfw import reduce_field
-from halolib.lensing.pairs import Chunk, Pairs, split, take, whole_pairs
-from halolib.lensing.parallel import kernel, ordered_map, thread_count
 from halolib.lensing.systematics import Systematics
 
 MAX_CATALOGUES = 1_000_000
@@ -60,7 +60,7 @@ def _whitened_shapes(
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Correction:
     """What random catalogues made from the parameters `inputs` say about a `fit`.
 
     `samples` has each catalogue's best parameters, NaN where one was unconstrained, and `delta_ts`

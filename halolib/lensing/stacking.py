@@ -9,15 +9,23 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import MaskedColumn, Table
 
+from halolib.arrays import Array, Indices, Mask
 from halolib.catalogues.columns import floats
 from halolib.catalogues.readers import read_lenses
-from halolib.cosmology import Array, Indices, Mask, cosmology_of
+from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures, Cuts
+from halolib.lensing.engine.pairs import (
+    Chunk,
+    Sources,
+    noise_ratio,
+    noise_sums,
+    prepared,
+    source_chunks,
+)
+from halolib.lensing.engine.parallel import ordered_map
+from halolib.lensing.engine.rings import ANGLE, COUNT, CROSS, FROM_E1, FROM_E2, NORM, ring_sums
 from halolib.lensing.nfw import SURFACE_DENSITY
-from halolib.lensing.pairs import Chunk, Sources, noise_ratio, noise_sums, prepared, source_chunks
-from halolib.lensing.parallel import ordered_map
-from halolib.lensing.rings import ANGLE, COUNT, CROSS, FROM_E1, FROM_E2, NORM, ring_sums
 from halolib.lensing.shapes import warn_if_misoriented
 
 MAX_BINS = 500

@@ -6,10 +6,10 @@ import astropy.units as u
 import numpy as np
 from astropy.table import Table
 
+from halolib.arrays import Array
 from halolib.catalogues import sky
 from halolib.catalogues.columns import floats
 from halolib.catalogues.sources import SourceArrays
-from halolib.cosmology import Array
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures
 

@@ -1,7 +1,15 @@
-"""Simulated surveys whose haloes are known, and the group finder that is run on them."""
+"""Simulated surveys whose haloes are known."""
 
 from halolib.mocks.cone import LightCone, halo_census, light_cone
-from halolib.mocks.finder import find_groups
-from halolib.mocks.models import MODELS, SELECTIONS, Model
+from halolib.mocks.galaxies import central_stellar_mass
+from halolib.mocks.universes import MODELS, SELECTIONS, Model
 
-__all__ = ["MODELS", "SELECTIONS", "LightCone", "Model", "find_groups", "halo_census", "light_cone"]
+__all__ = [
+    "MODELS",
+    "SELECTIONS",
+    "LightCone",
+    "Model",
+    "central_stellar_mass",
+    "halo_census",
+    "light_cone",
+]

@@ -23,8 +23,8 @@ from halolib.errors import InputError
 from halolib.groups.survey import GAMA, Survey
 from halolib.halos import convert_mass
 from halolib.mocks.galaxies import Columns, lightest_visible, orbits, populate
-from halolib.mocks.models import BANDS, MODELS, SELECTIONS, Model
 from halolib.mocks.structure import MASS_STEP, CosmicWeb, mass_bins
+from halolib.mocks.universes import BANDS, MODELS, SELECTIONS, Model
 from halolib.paths import cached
 
 #: A cone lists every halo above this log M200m, whether or not a galaxy of it is seen.

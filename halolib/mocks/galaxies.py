@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import least_squares
 
 from halolib import halos
-from halolib.cosmology import Array, G
+from halolib.arrays import Array
+from halolib.cosmology import G
 from halolib.groups.mass_function import baldry_mass_function
-from halolib.mocks.models import BANDS, Model
 from halolib.mocks.structure import LARGEST_HALO, MASS_STEP, mass_bins
+from halolib.mocks.universes import BANDS, Model
 
 Columns = dict[str, NDArray]
 

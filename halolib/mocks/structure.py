@@ -5,10 +5,11 @@ from scipy import fft
 from scipy.spatial.transform import Rotation
 
 from halolib import halos
+from halolib.arrays import Array
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.sky import unit_vectors
-from halolib.cosmology import Array, redshift_at_distance
-from halolib.mocks.models import Model
+from halolib.cosmology import redshift_at_distance
+from halolib.mocks.universes import Model
 
 CELL = 4.0  # Mpc, comoving
 SIDE = 128  # cells; the box is periodic, and a cone crosses it at a random angle

@@ -95,7 +95,12 @@ def text(string: object) -> str:
 
 def say(markdown: str) -> None:
     """Display Markdown with maths, such as a sentence that holds this run's numbers."""
-    html = f'<div class="hl-say">{_MARKDOWN.render(markdown)}</div>'
+    display_markdown(markdown, "hl-say")
+
+
+def display_markdown(markdown: str, classes: str) -> None:
+    """Display Markdown in a box of these CSS `classes`."""
+    html = f'<div class="{classes}">{_MARKDOWN.render(markdown)}</div>'
     display({"text/html": html, "text/plain": markdown}, raw=True)
 
 

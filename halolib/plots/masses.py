@@ -9,7 +9,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from halolib.groups.accuracy import accuracy, as_floats, binned_percentiles
+from halolib.catalogues.columns import as_floats
+from halolib.groups.accuracy import accuracy, binned_percentiles
 from halolib.plots.style import COLOURS, figure
 
 Limits = tuple[float, float]

@@ -8,15 +8,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import floats
-from halolib.cosmology import Array, cosmology_of
+from halolib.cosmology import cosmology_of
 from halolib.groups.accuracy import binned_percentiles
 from halolib.groups.han import HanRelation
-from halolib.groups.published_bins import PUBLISHED_BINS, han_binned_masses
 from halolib.lensing.fitting import Fit
 from halolib.lensing.models import Binned, predict_masses
-from halolib.lensing.random_catalogues import Calibration
+from halolib.lensing.random_catalogues import Correction
 from halolib.plots.style import COLOURS
+from halolib.published.binned_masses import PUBLISHED_BINS, han_binned_masses
 
 #: Each proxy's symbol and unit.
 PROXIES = {
@@ -57,7 +58,7 @@ def in_papers_units(values: Mapping[str, float], relation: HanRelation) -> dict[
 
 
 def corrected_results(
-    values: Mapping[str, float], result: Calibration | HanRelation, relation: HanRelation
+    values: Mapping[str, float], result: Correction | HanRelation, relation: HanRelation
 ) -> dict[str, str]:
     """Each of the `values` in Table 1's units and form, x̂ + Δ ± σ, with Δ and σ from `result`."""
     parts = in_papers_units(values, relation).items(), result.bias.values(), result.errors.values()
@@ -74,7 +75,7 @@ def relation_panel(
     lenses: Table,
     binned: Fit,
     fit: Fit,
-    calibration: Calibration | None,
+    calibration: Correction | None,
     mocks: Sequence[Table],
     paper: HanRelation | None,
 ) -> None:

@@ -98,6 +98,7 @@ def _stage_page(executed: Path, to: Path) -> None:
             }
             cell["metadata"]["mystnb"] = prompts
         for data in (output.get("data", {}) for output in cell.get("outputs", ())):
+            data.pop("application/vnd.halolib.finding+json", None)
             if "text/html" in data:  # Sphinx rewrites links in Markdown cells, but not in outputs
                 link = r'(<a href="[^":]*)\.(?:ipynb|md)(?=["#])'
                 data["text/html"] = re.sub(link, r"\1.html", data["text/html"])

@@ -18,11 +18,12 @@ from halolib.catalogues.sage import SAGE_COSMOLOGY, sage_galaxies
 from halolib.catalogues.sgp import SGP_FOOTPRINT, sgp_galaxies
 from halolib.cosmology import DEFAULT_COSMOLOGY
 from halolib.errors import HalolibWarning, InputError
-from halolib.groups.columns import log10, masked
+from halolib.groups import find_groups
 from halolib.groups.properties import measure_groups
+from halolib.groups.schema import log10, masked
 from halolib.groups.survey import GAMA, Survey, as_survey
 from halolib.halos import convert_mass
-from halolib.mocks import MODELS, Model, find_groups, light_cone
+from halolib.mocks import MODELS, Model, light_cone
 from halolib.paths import cached
 
 TRUTH = {"200c": "log_m200c_true", "200m": "log_m200m_true"}

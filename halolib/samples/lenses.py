@@ -9,6 +9,7 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 
+from halolib.arrays import Array
 from halolib.catalogues import cosmos
 from halolib.catalogues.cleaning import load_columns
 from halolib.catalogues.columns import floats
@@ -16,7 +17,7 @@ from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
 from halolib.catalogues.sky import unit_vectors
 from halolib.catalogues.sources import read_sources
-from halolib.cosmology import C_LIGHT, Array, angular_diameter_distance, cosmology_of
+from halolib.cosmology import C_LIGHT, angular_diameter_distance, cosmology_of
 from halolib.errors import InputError
 from halolib.groups.han import han_relations
 from halolib.groups.masses import estimate_masses
@@ -38,7 +39,7 @@ class LensSample:
 
     `provenance` says whether the lenses, and then the shapes, are "observed" or "simulated".
     `footprint` is where the sources are. `model` is a power law in the sample's best proxy. `truth`
-    holds its parameters where the shapes were simulated from it. `galaxies` is the catalogue that
+    holds its parameters where the shapes were simulated from it. `parent` is the catalogue that
     the lenses were measured from.
     """
 
@@ -52,7 +53,7 @@ class LensSample:
     model: PowerLaw
     halo: NFW = NFW()  # noqa: RUF009
     truth: dict[str, float] | None = None
-    galaxies: Sample | None = None
+    parent: Sample | None = None
 
     @property
     def input_masses(self) -> Array:
@@ -128,7 +129,7 @@ def lens_sample(
         cuts,
         model,
         truth=None if shapes else truth,
-        galaxies=galaxies,
+        parent=galaxies,
     )
 
 
@@ -191,7 +192,7 @@ def mock_lens_sample(model: str = "alder", seed: int = 0, **simulation: Any) -> 
         cosmology,
         Cuts(footprint=footprint),
         PowerLaw(**han_relations(cosmology)["luminosity"].pivots),
-        galaxies=galaxies,
+        parent=galaxies,
     )
 
 

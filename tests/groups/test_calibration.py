@@ -7,10 +7,10 @@ from astropy.table import MaskedColumn
 from scipy.stats import norm
 
 import halolib as hl
+from halolib.catalogues.columns import floats
 from halolib.errors import HalolibWarning, InputError
 from halolib.groups.accuracy import accuracy, coverage, measure_intervals
 from halolib.groups.calibration import log_likelihood, prior_bounds, rank_forms
-from halolib.groups.columns import optional
 from halolib.groups.estimators import van_kempen
 from halolib.groups.formulae import FORMS
 from halolib.groups.training import held_out
@@ -20,7 +20,7 @@ CALIBRATORS = {"calibrated": hl.calibrate_virial, "top3": hl.calibrate_top3}
 
 def scattered(estimator, groups, scatter=0.2):
     noise = np.random.default_rng(1).normal(0, scatter, len(groups))
-    return optional(estimator.predict(groups), "log_mass") + noise
+    return floats(estimator.predict(groups), "log_mass", default=np.nan) + noise
 
 
 def quick(name, *args, **kwargs):

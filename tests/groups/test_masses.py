@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import halolib as hl
+from halolib.catalogues.columns import floats
 from halolib.cosmology import G
 from halolib.errors import HalolibWarning, InputError
-from halolib.groups.columns import optional
 from halolib.groups.estimators import van_kempen
 from halolib.groups.han import han_relations
 from tests.groups.test_properties import members, without
@@ -112,7 +112,7 @@ def test_degenerate_groups_are_floored_flagged_or_masked():
 def test_a_member_without_a_stellar_mass_is_flagged():
     masses = hl.estimate_masses(hl.measure_groups(without(members(), "log_stellar_mass", [0])))
     assert ["missing_stellar_mass" in flags for flags in masses["flags"]] == [True, False, False]
-    assert np.isfinite(optional(masses, "log_m200c_top3")).all()
+    assert np.isfinite(floats(masses, "log_m200c_top3", default=np.nan)).all()
 
 
 def test_intervals_hold_the_mass_and_narrow_for_rich_groups():

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from mpmath import gammainc
 
 import halolib as hl
+from halolib.catalogues.columns import floats
 from halolib.catalogues.gama import gama_galaxies, gama_groups
 from halolib.catalogues.sky import offset, unit_vectors
 from halolib.errors import HalolibWarning, InputError
-from halolib.groups.columns import optional
 from halolib.groups.members import Members, iterative_centre
 
 G3C = FlatLambdaCDM(H0=100, Om0=0.25)
@@ -63,7 +63,7 @@ def g3c():
 )
 def test_dispersion_and_radius_match_gama(g3c, column, name, fraction):
     ours, theirs = g3c
-    close = np.isclose(optional(ours, column), np.asarray(theirs[name]), rtol=0.005)
+    close = np.isclose(floats(ours, column, default=np.nan), np.asarray(theirs[name]), rtol=0.005)
     assert close.mean() > fraction
 
 
@@ -87,19 +87,23 @@ def test_iterative_centre_is_the_brightest_nine_times_in_ten(g3c):
 
 def test_dynamical_mass_matches_gama(g3c):
     ours, theirs = g3c
-    mass = np.nan_to_num(10 ** optional(ours, "log_mass_dynamical"))
+    mass = np.nan_to_num(10 ** floats(ours, "log_mass_dynamical", default=np.nan))
     assert np.isclose(mass, np.asarray(theirs["MassAfunc"]), rtol=0.01).mean() > 0.95
 
 
 def test_luminosity_matches_gama(g3c):
     ours, theirs = g3c
-    ratio = np.log10(optional(ours, "luminosity") / np.asarray(theirs["TotFluxProxy"]))
+    ratio = np.log10(
+        floats(ours, "luminosity", default=np.nan) / np.asarray(theirs["TotFluxProxy"])
+    )
     assert np.mean(np.abs(ratio) < 0.02) > 0.95
 
 
 def test_luminosity_mass_is_median_unbiased_against_dynamical_mass(g3c):
     ours, _ = g3c
-    ratio = optional(ours, "log_mass_luminosity") - optional(ours, "log_mass_dynamical")
+    ratio = floats(ours, "log_mass_luminosity", default=np.nan) - floats(
+        ours, "log_mass_dynamical", default=np.nan
+    )
     n, z = np.asarray(ours["n_members"]), np.asarray(ours["z"])
     assert abs(np.nanmedian(ratio)) < 0.01
     for part in (n == 3, (n > 3) & (n < 10), n >= 10, z < 0.1, (z > 0.1) & (z < 0.3), z > 0.3):
@@ -117,7 +121,9 @@ def test_multiplicity_volume_uses_the_density_that_gama_has(g3c):
         expected = shell * np.average(hl.GAMA.number_density(grid, G3C), weights=weights)
         assert np.sum((z > low) & (z < low + 0.1)) == pytest.approx(expected, rel=0.15)
     density = hl.GAMA.number_density(ours["z"], G3C)
-    assert np.allclose(optional(ours, "multiplicity_volume") * density, ours["n_members"])
+    assert np.allclose(
+        floats(ours, "multiplicity_volume", default=np.nan) * density, ours["n_members"]
+    )
 
 
 def test_schechter_integrals_match_mpmath():
@@ -218,7 +224,7 @@ def test_single_galaxies_and_pairs():
     assert groups["r_max"][0] == groups["r50"][0] == 0
     assert groups["sigma_v"].mask.tolist() == [True, False]
     assert groups["log_m200c_calibrated"].mask.tolist() == [True, False]
-    assert np.isfinite(optional(groups, "log_mass_guess")).all()
+    assert np.isfinite(floats(groups, "log_mass_guess", default=np.nan)).all()
 
 
 @pytest.mark.parametrize(

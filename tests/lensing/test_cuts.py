@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import halolib as hl
 from halolib.errors import HalolibWarning, InputError
-from halolib.lensing.sky_index import SkyIndex
+from halolib.lensing.engine.sky_index import SkyIndex
 from tests.lensing.reference import COSMO, patch
 
 

@@ -8,7 +8,8 @@ from scipy.optimize import minimize
 
 import halolib as hl
 from halolib.errors import HalolibWarning, InputError
-from halolib.lensing import compression, pairs
+from halolib.lensing import compression
+from halolib.lensing.engine import pairs
 from tests.lensing.reference import patch
 
 MODEL = hl.PowerLaw(luminosity=2e11)

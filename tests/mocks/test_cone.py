@@ -10,11 +10,7 @@ from halolib import halos, mocks, samples
 from halolib.catalogues.sky import unit_vectors
 from halolib.cosmology import C_LIGHT, G, comoving_distance, comoving_volume
 from halolib.errors import InputError
-from halolib.groups.mass_function import (
-    baldry_mass_function,
-    binned_mass_function,
-    maximum_volume,
-)
+from halolib.groups.mass_function import baldry_mass_function, binned_mass_function, maximum_volume
 from halolib.mocks import cone as cone_module
 from halolib.mocks.galaxies import orbits
 

@@ -5,8 +5,8 @@ from scipy.stats import chi2
 
 from halolib.errors import InputError
 from halolib.groups.han import han_relations
-from halolib.groups.published_bins import PUBLISHED_BINS, han_binned_masses
 from halolib.plots.relations import corrected_results
+from halolib.published.binned_masses import PUBLISHED_BINS, han_binned_masses
 
 COSMOLOGY = FlatLambdaCDM(67, 0.3)
 

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from halolib import cli
+from halolib import commands
 from halolib.paths import resource
 from halolib.publishing.pages import Book
 
@@ -83,5 +83,5 @@ def book(tmp_path, monkeypatch):
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("HALOLIB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(cli, "_book", lambda: Book(root))
+    monkeypatch.setattr(commands.book, "_book", lambda: Book(root))
     return Book(root)

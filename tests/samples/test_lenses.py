@@ -27,7 +27,7 @@ def test_a_users_lens_table_and_shapes(tmp_path):
     sample = hl.samples.lens_sample(
         tmp_path / "lenses.csv", shapes=tmp_path / "shapes.fits", shape_options=options
     )
-    assert (sample.galaxies, sample.truth) == (None, None)
+    assert (sample.parent, sample.truth) == (None, None)
     assert sample.likelihood(reduced_shear=False).ts(field.truth) == pytest.approx(
         field.plain.ts(field.truth), abs=0.05
     )

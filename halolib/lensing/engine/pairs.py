@@ -11,14 +11,14 @@ from astropy.table import Table
 from numba import uint64
 from numpy.typing import NDArray
 
+from halolib.arrays import Array, Indices
 from halolib.catalogues.sources import SourceArrays, source_arrays
 from halolib.catalogues.streams import SourceStream
-from halolib.cosmology import Array, Indices
 from halolib.errors import HalolibWarning
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.efficiency import lens_strength, mean_efficiency, nearness
-from halolib.lensing.parallel import kernel
-from halolib.lensing.sky_index import SkyIndex, south_to_north
+from halolib.lensing.engine.parallel import kernel
+from halolib.lensing.engine.sky_index import SkyIndex, south_to_north
 
 Sources: TypeAlias = Table | SourceStream
 Chunk = Callable[[], SourceArrays]

@@ -8,8 +8,8 @@ from astropy.cosmology import FlatLambdaCDM
 from numpy.typing import ArrayLike
 
 from halolib import halos
+from halolib.arrays import Array
 from halolib.catalogues.footprint import Footprint
-from halolib.cosmology import Array
 from halolib.groups.survey import GAMA, Survey
 
 

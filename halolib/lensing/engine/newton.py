@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from halolib.cosmology import Array
+from halolib.arrays import Array
 from halolib.errors import InputError
 
 #: ln L, its gradient, and H = −∇∇ ln L (Han's Eq. 24).

@@ -9,10 +9,11 @@ from astropy.cosmology import FLRW
 from astropy.table import Column, MaskedColumn, Table
 from numpy.typing import ArrayLike, NDArray
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import floats
 from halolib.catalogues.files import META_KEYWORD
-from halolib.cosmology import Array, from_h_units
 from halolib.errors import InputError
+from halolib.published.units import H_POWERS, to_paper
 
 DESCRIPTIONS = {
     "n_members": "Multiplicity",
@@ -45,17 +46,6 @@ UNITS = {
     for axis in ("ra", "dec")
     for centre in ("", "_brightest", "_light", "_median")
 }
-#: The power of h in each observed property that has one.
-H_POWERS = {
-    "r50": -1,
-    "r_max": -1,
-    "luminosity": -2,
-    "multiplicity_volume": -3,
-    "log_mass_dynamical": -1,
-    "log_mass_luminosity": -1,
-    "log_central_stellar_mass": -2,
-    "log_top3_stellar_mass": -2,
-}
 
 
 def log10(values: ArrayLike) -> Array:
@@ -70,11 +60,6 @@ def masked(values: NDArray, unit: u.Unit | None = None, description: str | None 
     if not missing.any():
         return Column(values, unit=unit, description=description)
     return MaskedColumn(values, mask=missing, unit=unit, description=description, fill_value=np.nan)
-
-
-def optional(table: Table, name: str) -> Array:
-    """The column `name` as floats, NaN where a value is missing or the whole column is."""
-    return floats(table, name) if name in table.colnames else np.full(len(table), np.nan)
 
 
 def metadata(groups: Table) -> dict[str, Any]:
@@ -94,12 +79,11 @@ def property_at_h(groups: Table, name: str, h: float, cosmology: FLRW) -> Array:
     Observed stellar masses scale as h⁻². Those of a simulation scale as h⁻¹ (Van Kempen's
     Eq. 12); say so with ``meta["stellar_masses"] = "simulated"``.
     """
-    power = H_POWERS.get(name, 0)
+    quantity = name
     if name.endswith("stellar_mass"):
         origin = metadata(groups).get("stellar_masses", "observed")
         if origin not in ("observed", "simulated"):
             raise InputError(f"Stellar masses are 'observed' or 'simulated', not {origin!r}.")
-        power = -1 if origin == "simulated" else power
-    factor = from_h_units(1, power, cosmology, h)
-    values = optional(groups, name)
-    return values - np.log10(factor) if name.startswith("log_") else values / factor
+        quantity = "log_mass" if origin == "simulated" else name
+    values = floats(groups, name, default=np.nan)
+    return to_paper(values, quantity, cosmology, h) if quantity in H_POWERS else values

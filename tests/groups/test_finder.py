@@ -7,7 +7,7 @@ from nessie.helper_funcs import calculate_s_total
 import halolib as hl
 from halolib import mocks, samples
 from halolib.errors import InputError
-from halolib.mocks import finder
+from halolib.groups import finder
 
 FIELD = hl.Footprint([(352, 8, -8, 8)])
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import uint64
 
-from halolib.cosmology import Array, Indices, Mask
-from halolib.lensing.parallel import kernel, over_rows
+from halolib.arrays import Array, Indices, Mask
+from halolib.lensing.engine.parallel import kernel, over_rows
 
 _RUN = 256
 

@@ -4,10 +4,9 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 
-from halolib.catalogues.published import published_table
-from halolib.cosmology import from_h_units
 from halolib.errors import InputError
-from halolib.groups.columns import H_POWERS
+from halolib.published.tables import published_table
+from halolib.published.units import from_paper
 
 #: What the published table calls each column of the groups.
 PUBLISHED_BINS = {
@@ -30,8 +29,8 @@ def han_binned_masses(proxy: str, cosmology: FLRW) -> Table:
     rows = published_table("han2015_binned_masses")
     rows, bins = rows[rows["proxy"] == PUBLISHED_BINS[proxy]], Table()
     for ours, theirs in {"mean": "x_mean", "low": "x_lo", "high": "x_hi"}.items():
-        values = from_h_units(rows[theirs], H_POWERS.get(proxy, 0), cosmology)
-        bins[ours] = np.log10(values) if proxy.startswith("log_") else values
-    bins["log_m200m"] = rows["logMh"].value + np.log10(from_h_units(1, -1, cosmology))
+        values = np.log10(rows[theirs]) if proxy.startswith("log_") else rows[theirs]
+        bins[ours] = from_paper(values, proxy, cosmology)
+    bins["log_m200m"] = from_paper(rows["logMh"], "log_mass", cosmology)
     bins["error"] = rows["logMh_err"].value
     return bins

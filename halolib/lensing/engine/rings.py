@@ -8,12 +8,12 @@ loops vectorise, and it touches only a few of each lens's rings.
 import numpy as np
 from numba import uint64
 
+from halolib.arrays import Array, Indices, Mask
 from halolib.catalogues.sources import SourceArrays
-from halolib.cosmology import Array, Indices, Mask
 from halolib.lensing.cuts import Apertures
-from halolib.lensing.pairs import Sky, arc_over_chord, direction
-from halolib.lensing.parallel import kernel
-from halolib.lensing.sky_index import squared_chord
+from halolib.lensing.engine.pairs import Sky, arc_over_chord, direction
+from halolib.lensing.engine.parallel import kernel
+from halolib.lensing.engine.sky_index import squared_chord
 
 #: What is summed for each lens and ring. The tangential sum is the first plus the second.
 FROM_E1, FROM_E2, CROSS, NORM, ANGLE, COUNT = range(6)

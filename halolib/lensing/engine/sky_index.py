@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from halolib.arrays import Array, Indices
 from halolib.catalogues.sky import unit_vectors
-from halolib.cosmology import Array, Indices
-from halolib.lensing.parallel import kernel
+from halolib.lensing.engine.parallel import kernel
 
 
 @kernel

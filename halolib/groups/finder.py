@@ -9,10 +9,11 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import SQUARE_DEGREES_IN_SKY
 from halolib.catalogues.readers import read_galaxies
-from halolib.cosmology import DEFAULT_COSMOLOGY, Array
+from halolib.cosmology import DEFAULT_COSMOLOGY
 from halolib.errors import InputError
 from halolib.groups.survey import Survey, as_survey
 
