@@ -1,9 +1,13 @@
 """What a halo mass means, and how many haloes there are.
 
-A mass definition is "200m" or "200c": the mass within the sphere whose density is 200 times the
-mean or the critical density. Masses are log Msun and lengths are Mpc, with no factors of h.
+A mass definition names the mean density inside a halo's edge: "200m" is 200 times the mean density
+of matter, "200c" and "500c" are multiples of the critical density, and "vir" is that of Bryan and
+Norman (1998). Masses are log Msun and lengths are Mpc, with no factors of h.
 """
 
+import contextlib
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,24 +19,35 @@ from halolib.cosmology import critical_density, mean_density
 from halolib.errors import InputError
 
 #: Duffy et al. (2008), all haloes at z = 0–2: c = A (M / 2×10¹² h⁻¹ Msun)^B (1 + z)^C.
-DUFFY = {"200m": (10.14, -0.081, -1.01), "200c": (5.71, -0.084, -0.47)}
+#: They give none for 500c: ours is their 200c halo, to 1% from log M = 12.5 to 15.3 and z < 1.
+DUFFY = {
+    "200m": (10.14, -0.081, -1.01),
+    "200c": (5.71, -0.084, -0.47),
+    "500c": (3.72, -0.092, -0.51),
+    "vir": (7.85, -0.081, -0.71),
+}
 
 
 def check_definition(definition: str) -> str:
     """Return `definition` if it is one that halolib knows."""
     if definition not in DUFFY:
-        raise InputError(f"The mass definition is '200m' or '200c', not {definition!r}.")
+        raise InputError(f"The mass definition is one of {list(DUFFY)}, not {definition!r}.")
     return definition
 
 
 def threshold_density(z: ArrayLike, cosmology: FLRW, definition: str) -> Array:
     """The mean physical density inside a halo's edge, in Msun/Mpc³."""
-    reference = mean_density if check_definition(definition) == "200m" else critical_density
-    return 200 * reference(z, cosmology)
+    if check_definition(definition) == "200m":
+        return 200 * mean_density(z, cosmology)
+    critical = critical_density(z, cosmology)
+    if definition == "vir":
+        x = mean_density(z, cosmology) / critical - 1
+        return (18 * np.pi**2 + 82 * x - 39 * x**2) * critical
+    return int(definition.removesuffix("c")) * critical
 
 
 def halo_radius(log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, definition: str) -> Array:
-    """The physical radius R in Mpc for which M = (4π/3) R³ × 200 ρ."""
+    """The physical radius R in Mpc for which M = (4π/3) R³ × `threshold_density`."""
     mass = 10 ** np.asarray(log_mass, float)
     return np.cbrt(3 * mass / (4 * np.pi * threshold_density(z, cosmology, definition)))
 
@@ -63,9 +78,13 @@ def convert_mass(
     log_mass = np.asarray(log_mass, float)
     if check_definition(source) == check_definition(target):
         return log_mass
-    ratio = critical_density(z, cosmology) / mean_density(z, cosmology)
+    outermost = threshold_density(z, cosmology, "200m")
 
-    def log_fraction(log_m200m: Array) -> Array:
+    def log_fraction(log_m200m: Array, definition: str) -> Array:
+        """log(M/M200m)."""
+        if definition == "200m":
+            return np.zeros_like(log_m200m)
+        ratio = threshold_density(z, cosmology, definition) / outermost
         c = duffy_concentration(log_m200m, z, cosmology, "200m")
         x, goal = c, np.log(ratio * nfw_enclosed(c) / c**3)
         for _ in range(4):  # Newton's method on the mean density inside x, in logarithms
@@ -73,30 +92,38 @@ def convert_mass(
             x = x * np.exp((goal - np.log(mu / x**3)) / ((x / (1 + x)) ** 2 / mu - 3))
         return np.log10(nfw_enclosed(x) / nfw_enclosed(c))
 
-    if source == "200m":
-        return log_mass + log_fraction(log_mass)
     log_m200m = log_mass
-    for _ in range(4):  # the fraction hardly depends on mass, so each pass gains two digits
-        log_m200m = log_mass - log_fraction(log_m200m)
-    return log_m200m
+    for _ in range(5):  # the fraction hardly depends on mass, so each pass gains over a digit
+        log_m200m = log_mass - log_fraction(log_m200m, source)
+    return log_m200m + log_fraction(log_m200m, target)
 
 
-def _colossus(cosmology: FLRW, sigma8: float, ns: float) -> Any:
-    """Make `cosmology` colossus's global one, with its disk cache off."""
+@functools.lru_cache(maxsize=8)
+def _colossus_cosmology(**parameters: float) -> Any:
+    from colossus.cosmology.cosmology import Cosmology
+
+    return Cosmology(name="halolib", flat=True, relspecies=False, persistence="", **parameters)
+
+
+@contextlib.contextmanager
+def _colossus(cosmology: FLRW, sigma8: float, ns: float) -> Iterator[Any]:
+    """Make `cosmology` colossus's global one for a while, and then put the user's back."""
     from colossus.cosmology import cosmology as colossus
 
-    wanted = {
-        "H0": 100 * cosmology.h,
-        "Om0": cosmology.Om0,
-        "Ob0": cosmology.Ob0 or 0.049,
-        "sigma8": sigma8,
-        "ns": ns,
-    }
-    name = f"halolib {wanted}"
-    current = colossus.current_cosmo
-    if current is not None and current.name == name:
-        return current
-    return colossus.setCosmology(name, wanted, flat=True, relspecies=False, persistence="")
+    if not cosmology.is_flat or np.any(cosmology.w(np.array([0.0, 1.0])) != -1):
+        raise InputError(
+            "Halo abundances and clustering are worked out for flat ΛCDM only, which this "
+            f"{type(cosmology).__name__} is not. Give a FlatLambdaCDM."
+        )
+    ours = _colossus_cosmology(
+        H0=100 * cosmology.h, Om0=cosmology.Om0, Ob0=cosmology.Ob0 or 0.049, sigma8=sigma8, ns=ns
+    )
+    theirs = colossus.current_cosmo
+    colossus.setCurrent(ours)
+    try:
+        yield ours
+    finally:
+        colossus.setCurrent(theirs)
 
 
 def mass_function(
@@ -116,12 +143,12 @@ def mass_function(
     """
     from colossus.lss import mass_function as colossus
 
-    _colossus(cosmology, sigma8, ns)
     mdef = check_definition(definition)
     if model == "sheth99" and definition == "200m":
         mdef = "fof"
     mass = 10 ** np.asarray(log_mass, float) * cosmology.h
-    per_ln = colossus.massFunction(mass, z, mdef=mdef, model=model, q_out="dndlnM")
+    with _colossus(cosmology, sigma8, ns):
+        per_ln = colossus.massFunction(mass, z, mdef=mdef, model=model, q_out="dndlnM")
     return per_ln * np.log(10) * cosmology.h**3
 
 
@@ -137,16 +164,17 @@ def halo_bias(
     """The linear bias of Tinker et al. (2010)."""
     from colossus.lss import bias
 
-    _colossus(cosmology, sigma8, ns)
     mass = 10 ** np.asarray(log_mass, float) * cosmology.h
-    return bias.haloBias(mass, z, mdef=check_definition(definition), model="tinker10")
+    with _colossus(cosmology, sigma8, ns):
+        return bias.haloBias(mass, z, mdef=check_definition(definition), model="tinker10")
 
 
 def growth_factor(
     z: ArrayLike, cosmology: FLRW, *, sigma8: float = 0.81, ns: float = 0.96
 ) -> Array:
     """The linear growth of density contrasts, 1 today."""
-    return _colossus(cosmology, sigma8, ns).growthFactor(np.asarray(z, float))
+    with _colossus(cosmology, sigma8, ns) as colossus:
+        return colossus.growthFactor(np.asarray(z, float))
 
 
 def matter_power(
@@ -154,7 +182,8 @@ def matter_power(
 ) -> Array:
     """The linear power spectrum in Mpc³, at comoving wavenumbers `k` in Mpc⁻¹."""
     h = cosmology.h
-    return _colossus(cosmology, sigma8, ns).matterPowerSpectrum(np.asarray(k, float) / h, z) / h**3
+    with _colossus(cosmology, sigma8, ns) as colossus:
+        return colossus.matterPowerSpectrum(np.asarray(k, float) / h, z) / h**3
 
 
 def matter_correlation(
@@ -162,4 +191,5 @@ def matter_correlation(
 ) -> Array:
     """The linear correlation function at comoving separations `r` in Mpc."""
     r = np.asarray(r, float) * cosmology.h
-    return _colossus(cosmology, sigma8, ns).correlationFunction(r, z)
+    with _colossus(cosmology, sigma8, ns) as colossus:
+        return colossus.correlationFunction(r, z)

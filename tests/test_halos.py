@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from astropy.cosmology import FlatwCDM, LambdaCDM
 from colossus.cosmology import cosmology as colossus
 from colossus.halo import concentration, mass_defs, mass_so
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from halolib import halos
 from halolib.cosmology import DEFAULT_COSMOLOGY as COSMO
 from halolib.cosmology import mean_density
+from halolib.errors import InputError
 
 LOG_MASS = np.array([11.5, 13.0, 15.0])
 
@@ -18,7 +20,7 @@ def peer():
     colossus.setCosmology("peer", parameters, flat=True, relspecies=False, persistence="")
 
 
-@pytest.mark.parametrize("definition", ["200m", "200c"])
+@pytest.mark.parametrize("definition", ["200m", "200c", "vir"])
 def test_radius_and_concentration_match_colossus(peer, definition):
     mass = 10**LOG_MASS * 0.7
     radius = mass_so.M_to_R(mass, 0.4, definition) / 700
@@ -27,10 +29,11 @@ def test_radius_and_concentration_match_colossus(peer, definition):
     assert halos.duffy_concentration(LOG_MASS, 0.4, COSMO, definition) == pytest.approx(c)
 
 
-def test_mass_conversion_matches_colossus(peer):
+@pytest.mark.parametrize("target", ["200c", "500c", "vir"])
+def test_mass_conversion_matches_colossus(peer, target):
     c = halos.duffy_concentration(LOG_MASS, 0.2, COSMO, "200m")
-    expected = mass_defs.changeMassDefinition(10**LOG_MASS * 0.7, c, 0.2, "200m", "200c")[0] / 0.7
-    converted = halos.convert_mass(LOG_MASS, 0.2, COSMO, "200m", "200c")
+    expected = mass_defs.changeMassDefinition(10**LOG_MASS * 0.7, c, 0.2, "200m", target)[0] / 0.7
+    converted = halos.convert_mass(LOG_MASS, 0.2, COSMO, "200m", target)
     assert converted == pytest.approx(np.log10(expected), abs=1e-4)
 
 
@@ -68,3 +71,30 @@ def test_power_spectrum_has_the_given_sigma8():
     assert np.trapezoid(k**2 * power * window**2, k) / (2 * np.pi**2) == pytest.approx(
         0.81, rel=2e-3
     )
+
+
+@given(st.floats(9, 16), st.floats(0, 3), st.permutations(list(halos.DUFFY)))
+def test_a_tour_of_all_definitions_returns_the_mass(log_mass, z, tour):
+    moved = log_mass
+    for source, target in zip(tour, [*tour[1:], tour[0]], strict=True):
+        moved = halos.convert_mass(moved, z, COSMO, source, target)
+    assert moved == pytest.approx(log_mass, abs=1e-5)
+
+
+def test_the_500c_concentration_is_that_of_duffys_200c_halo(peer):
+    c = halos.duffy_concentration(LOG_MASS[1:], 0.3, COSMO, "200c")
+    mass, _, c = mass_defs.changeMassDefinition(10 ** LOG_MASS[1:] * 0.7, c, 0.3, "200c", "500c")
+    found = halos.duffy_concentration(np.log10(mass / 0.7), 0.3, COSMO, "500c")
+    assert found == pytest.approx(c, rel=0.01)
+
+
+def test_the_users_colossus_cosmology_is_left_alone(peer):
+    halos.mass_function(14, 0, COSMO, "200m")
+    halos.halo_bias(14, 0, COSMO, "500c")
+    assert colossus.getCurrent().name == "peer"
+
+
+@pytest.mark.parametrize("cosmology", [LambdaCDM(70, 0.3, 0.5), FlatwCDM(70, 0.3, w0=-0.8)])
+def test_only_flat_lambda_cdm_has_a_mass_function(cosmology):
+    with pytest.raises(InputError, match="flat ΛCDM"):
+        halos.mass_function(14, 0, cosmology, "200m")

@@ -79,6 +79,14 @@ class Problem:
         v = self.profiles(*self.haloes(values))[:, 0]
         return float(np.einsum("lk,lk", v, b)) - self.matrix.square(v) / 2
 
+    def slopes(self, values: Array) -> Array:
+        """∂v/∂parameter at `values`, indexed [parameter, lens, node]."""
+        own, count = np.eye(1 + len(self.free)), len(self.relation.names)
+        v = self.profiles(*self.haloes(values, _STEP * np.vstack([own, -own])))
+        rates = (v[:, : len(own)] - v[:, len(own) :]).transpose(1, 0, 2) / (2 * _STEP)
+        chain = self.relation.predict(values[:count])[1].T
+        return np.concatenate([chain[..., None] * rates[0], rates[1:]])
+
     def about(self, values: Array) -> Callable[[Array], Expansion]:
         """A function that takes any b to ln(L/L₀), its gradient and H = −∇∇ ln L, at `values`.
 

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,16 +10,15 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from halolib.arrays import Array, Indices
+from halolib.arrays import Indices
 from halolib.catalogues.readers import read_lenses
 from halolib.cosmology import cosmology_of
 from halolib.errors import HalolibWarning, InputError
 from halolib.lensing.compression import Compressed, Layout, compress
 from halolib.lensing.cuts import Cuts
-from halolib.lensing.engine.newton import covariance_from
 from halolib.lensing.engine.pairs import Sources, pair_table, prepared, source_chunks
-from halolib.lensing.field import masses_for
-from halolib.lensing.fitting import Fit, Problem, significance
+from halolib.lensing.fitting import Fit
+from halolib.lensing.inference import Likelihood, warn_if_unconstrained
 from halolib.lensing.marginal import MarginalFit, fit_marginal
 from halolib.lensing.models import MassModel
 from halolib.lensing.nfw import MAX_CONVERGENCE, NFW
@@ -28,10 +26,9 @@ from halolib.lensing.profiles import LOG_MASS_RANGE, NodeProfiles
 from halolib.lensing.random_catalogues import Correction, RandomCatalogues
 from halolib.lensing.shapes import warn_if_misoriented
 from halolib.lensing.systematics import Systematics
-from halolib.sampling import Posterior, sample_posterior
 
 
-class LensingLikelihood:
+class LensingLikelihood(Likelihood):
     """The likelihood of the shapes of `sources`, given a mass for each of the `lenses` (Eq. 20).
 
     Making one reads every lens–source pair that passes the `cuts`, once. After that, nothing but
@@ -41,6 +38,9 @@ class LensingLikelihood:
     `reduced_shear=False` is the paper's linear model. `sources` may come from `stream_sources`, and
     with a Dask `client` the work runs on its cluster. `nodes` overrides the number of radial nodes.
     """
+
+    compressed: Compressed
+    _profiles: NodeProfiles
 
     def __init__(
         self,
@@ -83,11 +83,6 @@ class LensingLikelihood:
         """
         return pair_table(self._sources, self.layout.apertures)
 
-    def ts(self, log_masses: ArrayLike) -> float:
-        """2 ln(L/L₀) for one log mass a lens, or one for all. NaN or masked means no halo."""
-        v, data = self._node_values(log_masses), self.compressed
-        return 2 * float(np.einsum("lk,lk", v, data.b)) - data.matrix.square(v)
-
     def noise_free(self, log_masses: ArrayLike) -> "LensingLikelihood":
         """The likelihood that these sources would give, on average, if the masses were true.
 
@@ -96,54 +91,6 @@ class LensingLikelihood:
         other, b = copy.copy(self), self.compressed.matrix @ self._node_values(log_masses)
         other.compressed = replace(self.compressed, b=b)
         return other
-
-    def fit(
-        self,
-        model: MassModel,
-        *,
-        where: ArrayLike | None = None,
-        others: ArrayLike = np.nan,
-        free: Iterable[str] = (),
-    ) -> Fit:
-        """Find the `model`'s most likely parameters.
-
-        `where` picks the lenses to fit. Those that it or the model leaves out have the log masses
-        `others`, or no halo. `free` may name "concentration" and "central_mass" (a point mass in
-        Msun), to fit one of each for all lenses as ``log_concentration`` and ``log_central_mass``.
-        """
-        data, free = self.compressed, (free,) if isinstance(free, str) else tuple(free)
-        problem = self._problem(model, data, self._profiles, where, others, free)
-        values, height, hessian = problem.solve(data.b)
-        log_masses, derivatives = problem.relation.predict(values[: len(problem.relation.names)])
-        # The signal of the lenses that are held is not this fit's detection.
-        ts = max(2 * height - self.ts(np.where(derivatives.any(axis=1), np.nan, log_masses)), 0)
-        covariance = covariance_from(hessian / data.noise_ratio, problem.axes)
-        if ts < data.noise_ratio:  # no mass at all is within one sigma
-            covariance = np.diag(np.full(len(values), np.inf))
-        named = dict(zip(problem.names, values.tolist(), strict=True))
-        sigmas = significance(ts / data.noise_ratio, len(values))
-        fit = Fit(model, self.halo.definition, named, covariance, ts, sigmas, log_masses, problem)
-        self._warn_about(fit)
-        return fit
-
-    def sample(self, fit: Fit, seed: int = 0, max_steps: int = 20_000) -> Posterior:
-        """Sample the posterior of a fit's parameters with emcee.
-
-        The priors are uniform, within five dex of the best masses in any direction.
-        """
-        problem, data = self._own(fit), self.compressed
-        best, to_dex = np.array(list(fit.values.values())), np.linalg.inv(problem.axes)
-
-        def log_probability(points: Array) -> Array:
-            inside = np.abs((points - best) @ to_dex.T).max(axis=1) < 5
-            heights = np.array([problem.log_likelihood(data.b, point) for point in points])
-            return np.where(inside, heights / data.noise_ratio, -np.inf)
-
-        spread = (
-            fit.covariance if np.isfinite(fit.covariance).all() else problem.axes @ problem.axes.T
-        )
-        start = np.random.default_rng(seed).multivariate_normal(best, spread / 2, 8 + 4 * len(best))
-        return sample_posterior(log_probability, start, problem.names, seed, max_steps=max_steps)
 
     def calibrate(
         self,
@@ -217,47 +164,14 @@ class LensingLikelihood:
         lenses.meta["mass_definition"] = self.halo.definition
         named = dict(zip(names, values.tolist(), strict=True))
         result = MarginalFit(model, self.halo.definition, named, covariance, lenses)
-        _warn_if_unconstrained(result.errors)
+        warn_if_unconstrained(result.errors)
         return result
 
     def _profiles_for(self, data: Compressed) -> NodeProfiles:
         efficiency = data.efficiency * self.reduced_shear
         return NodeProfiles.centred(self.halo, self.layout, efficiency, data.saturation)
 
-    def _node_values(self, log_masses: ArrayLike) -> Array:
-        return self._profiles(masses_for(self.lenses, log_masses)[:, None])[:, 0]
-
-    def _problem(
-        self,
-        model: MassModel,
-        data: Compressed,
-        profiles: NodeProfiles,
-        where: ArrayLike | None = None,
-        others: ArrayLike = np.nan,
-        free: tuple[str, ...] = (),
-    ) -> Problem:
-        chosen = np.ones(len(self.lenses), bool) if where is None else np.ma.filled(where, False)
-        if chosen.dtype != bool or chosen.shape != (len(self.lenses),):
-            raise InputError(
-                f"where needs True or False for each of the {len(self.lenses)} lenses."
-            )
-        relation = model.bind(self.lenses).restricted(chosen, masses_for(self.lenses, others))
-        return Problem.of(relation, free, profiles, data.matrix)
-
-    def _own(self, fit: Fit) -> Problem:
-        if fit.problem.matrix is not self.compressed.matrix:
-            raise InputError("That fit was made with another likelihood: use the one that made it.")
-        return fit.problem
-
-    def _warn_about(self, fit: Fit) -> None:
-        if fit.significance < 2:
-            message = (
-                f"There is no significant signal (TS = {fit.ts:.1f}), so no mass is measured. "
-                "For an upper limit, use sample()."
-            )
-            warnings.warn(message, HalolibWarning, stacklevel=3)
-            return
-        _warn_if_unconstrained(fit.errors)
+    def _check_fit(self, fit: Fit) -> None:
         apertures, log_mass = self.layout.apertures, np.clip(fit.log_masses, *LOG_MASS_RANGE)
         inner = apertures.inner * apertures.distance
         sigma = self.halo.surface_density(inner, log_mass, apertures.z, self.cosmology).value
@@ -271,10 +185,4 @@ class LensingLikelihood:
                 f"For {strong.sum()} of the lenses, the convergence at the inner cut is above "
                 f"{MAX_CONVERGENCE}, where lensing is no longer weak. Raise the inner cut."
             )
-            warnings.warn(message, HalolibWarning, stacklevel=3)
-
-
-def _warn_if_unconstrained(errors: dict[str, float]) -> None:
-    if free := [name for name, error in errors.items() if np.isinf(error)]:
-        message = f"The data do not constrain {', '.join(free)}: the error is infinite."
-        warnings.warn(message, HalolibWarning, stacklevel=4)
+            warnings.warn(message, HalolibWarning, stacklevel=4)
