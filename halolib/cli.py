@@ -45,7 +45,7 @@ def _helps() -> dict[str, str]:
 
 def main(argv: list[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    args = _parser()[0].parse_args(argv)
+    args = _parser()[0].parse_args(book.shielded(sys.argv[1:] if argv is None else argv))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", HalolibWarning)

@@ -18,6 +18,19 @@ if TYPE_CHECKING:
     from halolib.publishing.parameters import Settings
 
 
+#: No shell can put this in an argument.
+_SHIELD = "\0"
+
+
+def shielded(argv: list[str]) -> list[str]:
+    """Mark each parameter's value, since argparse takes one such as -1e-11 for an option."""
+    argv = list(argv)
+    for index, word in enumerate(argv[:-2]):
+        if word in ("-p", "--parameter") and re.match(r"-\.?\d", argv[index + 2]):
+            argv[index + 2] = _SHIELD + argv[index + 2]
+    return argv
+
+
 def _book() -> Book:
     from halolib.paths import resource
     from halolib.publishing.pages import Book
@@ -30,7 +43,7 @@ def _settings(args: argparse.Namespace) -> Settings:
     from halolib.publishing.parameters import read_settings
 
     from_files = {name: node for path in args.file for name, node in read_settings(path).items()}
-    return {**from_files, **dict(args.parameter)}
+    return from_files | {name: value.removeprefix(_SHIELD) for name, value in args.parameter}
 
 
 def _resolve_catalogue(pages: list[Page], data: Path | None) -> tuple[list[Page], str]:
@@ -65,6 +78,14 @@ def _resolve_catalogue(pages: list[Page], data: Path | None) -> tuple[list[Page]
     ], note
 
 
+def _with_strictness(book: Book, page: Page) -> Page:
+    """Make a page strict if it is as the book has it: its own parameters, on GAMA and no mock."""
+    own = book.page(page.name).values
+    if own.get("catalogue") == "auto":
+        own["catalogue"] = "gama"
+    return replace(page, strict=page.values == own or bool(os.environ.get("HALOLIB_STRICT")))
+
+
 def _build(args: argparse.Namespace) -> None:
     from halolib.publishing.pages import with_shared_settings
     from halolib.publishing.site import build_book
@@ -75,6 +96,7 @@ def _build(args: argparse.Namespace) -> None:
     pages = with_shared_settings(pages, settings)
     changed = {n: next(p.changed[n] for p in pages if n in p.changed) for n in settings}
     pages, note = _resolve_catalogue(pages, args.data)
+    pages = [_with_strictness(book, page) for page in pages]
     listing = "".join(f"    {name} = {value!r}\n" for name, value in changed.items())
     note += (
         f" It was built with:\n\n{listing}" if changed else " All parameters have their defaults."
@@ -98,7 +120,7 @@ def _run(args: argparse.Namespace) -> None:
 
     page = book.page(args.chapter).with_settings(_settings(args))
     (page,), _ = _resolve_catalogue([page], args.data)
-    files, notes = write_report(page, args.output, force=args.force)
+    files, notes = write_report(_with_strictness(book, page), args.output, force=args.force)
     print(*(f"Note: {note}" for note in notes), *(f"Wrote {file}" for file in files), sep="\n")
 
 
@@ -118,8 +140,6 @@ def _add_page_options(command: argparse.ArgumentParser, output: str) -> None:
     add("--data", type=Path, metavar="DIR", help="look here for public data before downloading")
     add("-o", "--output", type=Path, default=output, metavar="DIR", help=f"default: {output}")
     add("--force", action="store_true", help="replace output files that you made or edited")
-    # Before Python 3.14, argparse takes a value such as -1e-11 for an option.
-    command._negative_number_matcher = re.compile(r"-\.?\d")
 
 
 def add_commands(command: NewCommand) -> None:

@@ -233,23 +233,35 @@ def _typed_column(values: list[Any]) -> MaskedColumn:
     return column
 
 
+def _results_folder() -> Path:
+    """The folder that ``halolib run`` names, or else ``results/NOTEBOOK``."""
+    notebook = Path(os.environ.get("JPY_SESSION_NAME", "")).stem  # JupyterLab sets this
+    folder = Path(os.environ.get("HALOLIB_RESULTS") or Path("results", notebook))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def _save(rows: Rows, name: str, **meta: Any) -> None:
-    folder = os.environ.get("HALOLIB_RESULTS")
-    if folder is None:
-        return
     from halolib.catalogues.writers import write_table
 
     if not isinstance(rows, Table):
         rows = Table({key: _typed_column(values) for key, values in _columns(rows).items()})
     result = Table(rows, copy=False, meta={**rows.meta, **meta})
     parameters = json.loads(os.environ.get("HALOLIB_PARAMETERS", "{}"))
-    write_table(result, Path(folder, f"{name}.ecsv"), parameters=parameters)
+    write_table(result, _results_folder() / f"{name}.ecsv", parameters=parameters)
 
 
 def save(rows: Rows, name: str) -> None:
-    """Write the result table ``name.ecsv``, with the run's parameters in its header.
+    """Write a result table.
 
-    The file goes to the folder that ``HALOLIB_RESULTS`` names, which ``halolib run`` sets. If that
-    is not set, nothing is written.
+    ``halolib run`` puts it in the output folder, with the run's parameters in its header. In
+    JupyterLab it goes to ``results/NOTEBOOK/`` beside the notebook, in place of the last run's.
+
+    Parameters
+    ----------
+    rows : astropy.table.Table or list of dict
+        The table. Quantities keep their units.
+    name : str
+        The file's name, without ``.ecsv``.
     """
     _save(rows, name)

@@ -5,7 +5,7 @@ import os
 from IPython.display import display
 
 from halolib.errors import InputError
-from halolib.plots.display import display_markdown
+from halolib.plots.display import display_markdown, save
 
 #: What a finding may say of a paper's claim. "new" is for a result that neither paper has.
 VERDICTS = (
@@ -17,6 +17,8 @@ VERDICTS = (
 )
 #: The media type of the output that carries a finding to the book's conclusions.
 FINDING_TYPE = "application/vnd.halolib.finding+json"
+
+_found: dict[tuple[str, str], dict[str, str]] = {}
 
 
 class FalseStatementError(AssertionError):
@@ -62,7 +64,7 @@ def lead(markdown: str) -> None:
 def finding(
     key: str, *, paper: str, claim: str, result: str, data: str, verdict: str, abstract: str = ""
 ) -> None:
-    """Record a row of the book's conclusions. Nothing is shown.
+    """Record a row of the book's conclusions, and of the result table ``findings``.
 
     Parameters
     ----------
@@ -92,4 +94,6 @@ def finding(
         "verdict": verdict,
         "abstract": abstract,
     }
+    _found[key, data] = row
+    save(list(_found.values()), "findings")
     display({FINDING_TYPE: row, "text/plain": ""}, raw=True)

@@ -1,4 +1,4 @@
-"""Execute one page with papermill, in a kernel of this interpreter, and tidy what comes out."""
+"""Execute pages with papermill, in kernels of this interpreter, and tidy what comes out."""
 
 import json
 import logging
@@ -6,18 +6,13 @@ import os
 import re
 import sys
 import tempfile
-import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
 
-import papermill
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
-from nbclient.exceptions import DeadKernelError
-
-from halolib.publishing.pages import Notebook, Page, write_notebook
+from halolib.publishing.pages import Notebook, Page, tagged, write_notebook
 
 logging.getLogger("papermill").setLevel(logging.CRITICAL)  # `execute` reports failures itself
 
@@ -30,97 +25,183 @@ _THREAD_LIMITS = (
     "LOKY_MAX_CPU_COUNT",
 )
 
-
-def _manager(scratch: Path, environment: dict[str, str], stop: threading.Event) -> type:
-    """A kernel manager that ignores the user's kernelspecs, and gives up once `stop` is set."""
-    spec = KernelSpec(
-        argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
-        env={name: value.replace("$", "$$") for name, value in environment.items()},
-        language="python",
-    )
-
-    class Manager(AsyncKernelManager):
-        kernel_spec = spec
-
-        def __init__(self, **options: Any) -> None:
-            if os.name == "posix":  # private sockets: kernels cannot race for a port
-                options |= {"transport": "ipc", "ip": str(scratch / "kernel")}
-            super().__init__(**options)
-
-        async def _async_is_alive(self) -> bool:  # the client polls this while a cell runs
-            if stop.is_set() and self.provisioner and self.has_kernel:
-                await self.provisioner.kill()
-            return await super()._async_is_alive()
-
-    return Manager
+# Imports and drawing make millions of objects that live on, and by default Python searches them
+# for garbage again and again. Nobody will debug this kernel, so it does without debugpy too.
+_LAUNCHER = """\
+import gc, runpy, sys
+gc.set_threshold(100_000)
+sys.modules["debugpy"] = None
+runpy.run_module("ipykernel_launcher", run_name="__main__")
+"""
 
 
-def execute(
-    page: Page, results: Path, threads: int, on_cell: Callable[[], object], stop: threading.Event
-) -> Notebook:
-    """Execute `page` in the working directory, writing its result tables to `results`.
+@dataclass
+class Kernels:
+    """Executes pages, each in a kernel of its own that has this many `threads`."""
 
-    `on_cell` is called after each code cell. Setting `stop` ends the kernel within a second.
-    """
-    with tempfile.TemporaryDirectory(prefix="halolib-") as temporary:
-        scratch = Path(temporary)
-        environment = {name: os.environ.get(name, str(threads)) for name in _THREAD_LIMITS} | {
+    threads: int
+    _managers: list[Any] = field(default_factory=list)
+    _stopped: bool = False
+
+    def stop(self) -> None:
+        """End the kernels that are running, and start no more."""
+        from jupyter_core.utils import run_sync
+
+        self._stopped = True
+        for manager in self._managers:
+            if manager.provisioner is not None:
+                run_sync(manager.provisioner.kill)()
+
+    def execute(self, page: Page, results: Path, on_cell: Callable[[], object]) -> Notebook:
+        """Execute `page` in the working directory, writing its result tables to `results`.
+
+        `on_cell` is called after each code cell.
+        """
+        import papermill
+        from nbclient.exceptions import DeadKernelError
+
+        def before_cell(**_: Any) -> None:
+            if self._stopped:
+                raise ChildProcessError(f"{page.name} was stopped.")
+
+        def after_cell(cell: dict[str, Any], **_: Any) -> None:
+            if tagged(cell, "solution") and not page.strict:
+                _excuse(cell)
+            on_cell()
+
+        before_cell()
+        with tempfile.TemporaryDirectory(prefix="halolib-") as temporary:
+            scratch = Path(temporary)
+            write_notebook(page.notebook(), scratch / "page.ipynb")
+            environment = self._environment(page, results, scratch)
+            try:
+                executed = papermill.execute_notebook(
+                    scratch / "page.ipynb",
+                    None,
+                    kernel_name="python3",
+                    language="python",
+                    progress_bar=False,
+                    request_save_on_cell_execute=False,
+                    kernel_manager_class=self._manager_class(scratch, environment),
+                    on_cell_start=before_cell,
+                    on_cell_executed=after_cell,
+                    shutdown_kernel="immediate",
+                )
+            except papermill.PapermillExecutionError as error:
+                raise ChildProcessError(_failure(page, error)) from None
+            except DeadKernelError:
+                raise ChildProcessError(f"{page.name}: Python died. Did memory run out?") from None
+        _tidy(executed)
+        _raise_lead(executed)
+        return executed
+
+    def _environment(self, page: Page, results: Path, scratch: Path) -> dict[str, str]:
+        limits = {name: os.environ.get(name, str(self.threads)) for name in _THREAD_LIMITS}
+        return limits | {
             "HALOLIB_RESULTS": str(results.resolve()),
             "HALOLIB_PARAMETERS": json.dumps({"chapter": page.path.stem} | page.values),
-            "IPYTHONDIR": temporary,  # no start-up files, and no history shared between kernels
+            "HALOLIB_STRICT": "1" if page.strict else "",
+            "IPYTHONDIR": str(scratch),  # no start-up files, and no history shared between kernels
             "MPLBACKEND": "module://matplotlib_inline.backend_inline",
             "TQDM_DISABLE": "1",
         }
-        write_notebook(page.notebook(), scratch / "page.ipynb")
-        try:
-            executed = papermill.execute_notebook(
-                scratch / "page.ipynb",
-                None,
-                kernel_name="python3",
+
+    def _manager_class(self, scratch: Path, environment: dict[str, str]) -> type:
+        """A kernel manager that ignores the user's kernelspecs."""
+        from jupyter_client.kernelspec import KernelSpec
+        from jupyter_client.manager import AsyncKernelManager
+
+        managers = self._managers
+        options = ["-f", "{connection_file}", "--HistoryManager.enabled=False"]
+
+        class Manager(AsyncKernelManager):
+            kernel_spec = KernelSpec(
+                argv=[sys.executable, "-P", "-c", _LAUNCHER, *options],
+                env={name: value.replace("$", "$$") for name, value in environment.items()},
                 language="python",
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                kernel_manager_class=_manager(scratch, environment, stop),
-                on_cell_executed=lambda **_: on_cell(),
-                shutdown_kernel="immediate",
             )
-        except papermill.PapermillExecutionError as error:
-            raise ChildProcessError(_failure(page, error)) from None
-        except DeadKernelError:
-            raise ChildProcessError(f"{page.name}: Python died. Did memory run out?") from None
-    return _tidy(executed)
+
+            def __init__(self, **options: Any) -> None:
+                if os.name == "posix":  # private sockets: kernels cannot race for a port
+                    options |= {"transport": "ipc", "ip": str(scratch / "kernel")}
+                super().__init__(**options)
+                managers.append(self)
+
+        return Manager
 
 
-def _failure(page: Page, error: papermill.PapermillExecutionError) -> str:
+def _note(text: str) -> Any:
+    from nbformat.v4 import new_output
+
+    html = f'<p class="hl-note mathjax_ignore"><b>Note.</b> {escape(text)}</p>'
+    return new_output("display_data", {"text/html": html, "text/plain": text})
+
+
+def _excuse(solution: dict[str, Any]) -> None:
+    """Let a page go on after a solution that does not suit a reader's data or parameters."""
+    for index, output in enumerate(solution["outputs"]):
+        if output["output_type"] == "error":
+            reason = f"{output['ename']}: {output['evalue']}"
+            solution["outputs"][index] = _note(f"This solution does not suit this run ({reason}).")
+            solution["metadata"]["tags"].append("raises-exception")
+
+
+def _failure(page: Page, error: Any) -> str:
+    """What to tell the user of papermill's `error`."""
     where = f"{page.name} failed in cell {error.cell_index + 1}"
-    if error.ename in ("InputError", "DownloadError"):
+    if error.ename in ("InputError", "DownloadError", "FalseStatementError"):
         return f"{where}: {error.evalue}"
-    if error.ename == "TypeError" and "unexpected keyword argument" in error.evalue:
-        return f"{where}: {error.evalue}. Check the names in the options that you gave."
+    mappings = [name for name, value in page.changed.items() if isinstance(value, dict)]
+    if error.ename == "TypeError" and mappings and not page.strict:
+        return f"{where}: {error.evalue}. Check the names and values in {' and '.join(mappings)}."
     traceback = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(error.traceback))
     return f"{where} with {error.ename}: {error.evalue}\n\n{error.source}\n\n{traceback}"
 
 
-def _tidy(notebook: Notebook) -> Notebook:
-    """Drop paths, times and standard error, but turn each HalolibWarning into a note."""
+def _tidy(notebook: Notebook) -> None:
+    """Drop paths, times and standard error, but turn each HalolibWarning into a note.
+
+    The notes are also listed in the metadata, for the console, unless an exercise caused them.
+    """
     notebook["metadata"].pop("papermill", None)
-    notes = notebook["metadata"]["notes"] = []
+    notebook["metadata"]["notes"] = []
     for cell in notebook["cells"]:
         for key in ("papermill", "execution"):
             cell["metadata"].pop(key, None)
         if cell["cell_type"] != "code":
             continue
-        outputs, cell["outputs"] = cell["outputs"], []
-        for output in outputs:
+        notes = notebook["metadata"]["notes"]
+        if tagged(cell, "solution"):
+            notes = list(notes)
+        kept = []
+        for output in cell["outputs"]:
             if output.get("name") != "stderr":
-                cell["outputs"].append(output)
+                kept.append(output)
                 continue
             for note in re.findall(r"HalolibWarning: (.*)", output["text"]):
                 if note not in notes:
                     notes.append(note)
-                    html = f'<p class="hl-note mathjax_ignore"><b>Note.</b> {escape(note)}</p>'
-                    data = {"text/html": html, "text/plain": note}
-                    cell["outputs"].append(
-                        {"output_type": "display_data", "data": data, "metadata": {}}
-                    )
-    return notebook
+                    kept.append(_note(note))
+        cell["outputs"] = kept
+
+
+def _is_lead(output: dict[str, Any]) -> bool:
+    return output.get("data", {}).get("text/html", "").startswith('<div class="hl-say hl-lead">')
+
+
+def _raise_lead(notebook: Notebook) -> None:
+    """Move what `plots.lead` displayed to a cell of its own, under the title."""
+    from nbformat.v4 import new_code_cell, new_markdown_cell
+
+    cells = notebook["cells"]
+    leads = []
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            leads += filter(_is_lead, cell["outputs"])
+            cell["outputs"] = [output for output in cell["outputs"] if not _is_lead(output)]
+    if leads:
+        title, _, opening = cells[0]["source"].partition("\n")
+        cells[0]["source"] = opening.lstrip("\n")
+        folded = {"tags": ["remove-input"], "jupyter": {"source_hidden": True}}
+        cells.insert(0, new_markdown_cell(title, id="title"))
+        cells.insert(1, new_code_cell(id="lead", metadata=folded, outputs=leads))

@@ -9,7 +9,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from halolib.errors import InputError
@@ -24,6 +24,15 @@ def hashes(folder: Path) -> dict[str, str]:
     """The hash of each file under `folder`, by its relative path."""
     files = sorted(filter(Path.is_file, folder.rglob("*")))
     return {file.relative_to(folder).as_posix(): _hash(file) for file in files}
+
+
+@dataclass(frozen=True)
+class _Record:
+    """The `stamp` of the last delivery, and the hash of each of its `files`."""
+
+    stamp: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+    damaged: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,10 +51,14 @@ class Destination:
     def _record_file(self) -> Path:
         return self.folder / f".halolib-{self.owner}.json"
 
-    def _record(self) -> dict:
-        if not self._record_file.exists():
-            return {"stamp": "", "files": {}}
-        return json.loads(self._record_file.read_bytes())
+    def _record(self) -> _Record:
+        try:
+            stored = json.loads(self._record_file.read_bytes())
+            return _Record(stored["stamp"], dict(stored["files"]))
+        except (FileNotFoundError, NotADirectoryError):
+            return _Record()
+        except (ValueError, KeyError, TypeError):
+            return _Record(damaged=True)
 
     def _holds(self, name: str, *digests: str | None) -> bool:
         return (self.folder / name).is_file() and _hash(self.folder / name) in digests
@@ -56,11 +69,12 @@ class Destination:
     def is_current(self, stamp: str) -> bool:
         """Whether the last delivery had this `stamp`, and its files are all still as they were."""
         record = self._record()
-        return record["stamp"] == stamp and all(self._holds(*f) for f in record["files"].items())
+        return record.stamp == stamp and all(map(self._holds, record.files, record.files.values()))
 
     def check(self, names: Iterable[str], new: dict[str, str] | None = None) -> None:
         """Refuse if writing these files would lose something. `new` has their hashes, if known."""
-        ours, theirs = self._record()["files"], []
+        record = self._record()
+        theirs = []
         for name in names:
             path = self.folder / name
             blocked = next((parent for parent in path.parents if parent.is_file()), None)
@@ -68,22 +82,25 @@ class Destination:
                 raise InputError(f"{blocked or path} is in the way. Choose another folder.")
             if path.exists() and self._is_input(path):
                 raise InputError(f"{path} is an input of this run. Choose another folder.")
-            if path.exists() and not self._holds(name, ours.get(name), (new or {}).get(name)):
+            ours = self._holds(name, record.files.get(name), (new or {}).get(name))
+            if path.exists() and not ours:
                 theirs.append(name)
-        if theirs and not self.force:
-            listed = ", ".join(theirs[:5]) + (" and others" if len(theirs) > 5 else "")
-            raise InputError(
-                f"{self.folder} holds files that you made or edited ({listed}), so nothing was "
-                "written. Choose another folder, or replace them with --force."
-            )
+        # With a damaged record, only the new files can show that the old ones are ours.
+        if not theirs or self.force or (record.damaged and new is None):
+            return
+        listed = ", ".join(theirs[:5]) + (" and others" if len(theirs) > 5 else "")
+        whose = "may have edited, as its record is damaged" if record.damaged else "made or edited"
+        raise InputError(
+            f"{self.folder} holds files that you {whose} ({listed}), so nothing was written. "
+            "Choose another folder, or replace them with --force."
+        )
 
     def deliver(self, ready: Path, stamp: str = "") -> list[Path]:
         """Copy in the files under `ready`, and remove those that only the last delivery had."""
         new = hashes(ready)
         self.check(new, new)
-        stale = [
-            n for n, h in self._record()["files"].items() if n not in new and self._holds(n, h)
-        ]
+        old = self._record().files
+        stale = [name for name in old if name not in new and self._holds(name, old[name])]
         self.folder.mkdir(parents=True, exist_ok=True)
         # Copying can fail, on a full disk say, so it comes first. Only renames touch the old files.
         with tempfile.TemporaryDirectory(prefix=".halolib-", dir=self.folder) as temporary:

@@ -40,6 +40,12 @@ def write_notebook(notebook: Notebook, path: Path) -> None:
     path.write_text(json.dumps(notebook, indent=1) + "\n", encoding="utf-8")
 
 
+def shown(notebook: Notebook, kind: str) -> list[Any]:
+    """What the notebook's cells displayed with this media type, in order."""
+    outputs = (output for cell in notebook["cells"] for output in cell.get("outputs", ()))
+    return [output["data"][kind] for output in outputs if kind in output.get("data", {})]
+
+
 def tagged(cell: dict[str, Any], tag: str) -> bool:
     """Whether a notebook cell carries `tag`."""
     return tag in cell["metadata"].get("tags", ())
@@ -49,7 +55,8 @@ def tagged(cell: dict[str, Any], tag: str) -> bool:
 class Page:
     """The notebook at `path` with some parameters changed.
 
-    A case study has its own `heading`, and may have a `summary` of its data.
+    A case study has its own `heading`, and may have a `summary` of its data. A `strict` page fails
+    if one of its checked statements is false, or if the solution of an exercise fails.
     """
 
     name: str
@@ -57,6 +64,7 @@ class Page:
     changed: dict[str, Any] = field(default_factory=dict)
     heading: str = ""
     summary: str = ""
+    strict: bool = False
 
     @cached_property
     def declared(self) -> dict[str, Parameter]:

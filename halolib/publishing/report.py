@@ -56,7 +56,8 @@ def _output(output: dict[str, Any]) -> str:
         return f'<img alt="A figure" src="data:image/png;base64,{escape(data["image/png"])}">'
     if "text/markdown" in data:
         return _MARKDOWN.render(data["text/markdown"])
-    return f"<pre>{escape(output.get('text') or data.get('text/plain', ''))}</pre>"
+    text = output.get("text") or data.get("text/plain")
+    return f"<pre>{escape(text)}</pre>" if text else ""
 
 
 def _cell(cell: dict[str, Any]) -> str:
@@ -66,6 +67,8 @@ def _cell(cell: dict[str, Any]) -> str:
     outputs = "".join(map(_output, cell["outputs"]))
     if tagged(cell, "solution"):
         return f"<details><summary>Solution</summary>{code}{outputs}</details>"
+    if tagged(cell, "remove-input"):
+        return outputs
     if tagged(cell, "hide-input"):
         return f"<details><summary>Code</summary>{code}</details>{outputs}"
     return code + outputs

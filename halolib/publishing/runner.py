@@ -5,29 +5,31 @@ import hashlib
 import json
 import math
 import shutil
-import tempfile
-import threading
+import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 
 from tqdm import tqdm
 
 from halolib import paths
+from halolib.publishing.kernel import Kernels
+from halolib.publishing.outputs import hashes
 from halolib.publishing.pages import Page, write_notebook
 
 #: Each kernel may take a gigabyte or two, so more cores go to threads and not to more kernels.
 MAX_KERNELS = 4
 _KEPT_PER_PAGE = 5
+_MANIFEST = "hashes.json"
 
 
 @functools.cache
 def software_version() -> str:
     """A hash of the library and of the versions of all installed packages."""
-    packages = sorted({f"{package.name} {package.version}" for package in metadata.distributions()})
+    # These folders are named NAME-VERSION. To parse the metadata in them is far slower.
+    packages = sorted({path.name for entry in sys.path for path in Path(entry).glob("*.dist-info")})
     return hashlib.sha256(repr((paths.code_version(), packages)).encode()).hexdigest()
 
 
@@ -43,7 +45,7 @@ def _result_folder(page: Page) -> Path:
         for f in files
         if f.is_file()
     ]
-    key = json.dumps([page.notebook(), software_version(), states])
+    key = json.dumps([page.notebook(), page.strict, software_version(), states])
     return _history(page) / hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
@@ -53,24 +55,29 @@ def _last_duration(page: Page) -> float:
     return math.inf
 
 
-def _store(page: Page, folder: Path, threads: int, bar: tqdm, stop: threading.Event) -> None:
-    """Execute `page` into the cache entry `folder`, and drop the page's oldest entries."""
-    from halolib.publishing.kernel import execute
+def _is_whole(folder: Path) -> bool:
+    """Whether a cache entry still holds just the files that were stored in it."""
+    try:
+        stored = json.loads((folder / _MANIFEST).read_bytes())
+        found = hashes(folder)
+    except (OSError, ValueError):
+        return False
+    del found[_MANIFEST]
+    return found == stored
 
-    if stop.is_set():
-        return
+
+def _store(page: Page, folder: Path, kernels: Kernels, bar: tqdm) -> None:
+    """Execute `page` into the cache entry `folder`, and drop the page's oldest entries."""
     start = time.monotonic()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as temporary:
-        ready = Path(temporary, "ready")
-        (ready / "results").mkdir(parents=True)
-        notebook = execute(page, ready / "results", threads, bar.update, stop)
-        write_notebook(notebook, ready / "page.ipynb")
-        try:
-            ready.rename(folder)
-        except OSError:
-            if not folder.is_dir():  # otherwise another process has just stored the same page
-                raise
+    try:
+        with paths.written_whole(folder) as ready:
+            (ready / "results").mkdir(parents=True)
+            notebook = kernels.execute(page, ready / "results", bar.update)
+            write_notebook(notebook, ready / "page.ipynb")
+            (ready / _MANIFEST).write_text(json.dumps(hashes(ready)))
+    except OSError:
+        if not _is_whole(folder):  # otherwise another process has just stored the same page
+            raise
     seconds = time.monotonic() - start
     (folder.parent / "seconds").write_text(f"{seconds:.1f}")
     bar.write(f"  {page.name}: {seconds:.0f} s")
@@ -82,13 +89,13 @@ def _store(page: Page, folder: Path, threads: int, bar: tqdm, stop: threading.Ev
 def execute_pages(pages: Sequence[Page], jobs: int | None = None) -> list[Path]:
     """Each page's folder in the cache, which holds ``page.ipynb`` and ``results/``.
 
-    Pages that are not there yet run `jobs` at a time, longest first, sharing the cores between
+    Pages that are absent or damaged run `jobs` at a time, longest first, sharing the cores between
     them. The first failure stops the rest and raises ChildProcessError.
     """
     folders = [_result_folder(page) for page in pages]
     waiting = []
     for page, folder in zip(pages, folders, strict=True):
-        if (folder / "page.ipynb").exists():
+        if _is_whole(folder):
             folder.touch()
         else:
             shutil.rmtree(folder, ignore_errors=True)
@@ -98,20 +105,18 @@ def execute_pages(pages: Sequence[Page], jobs: int | None = None) -> list[Path]:
         return folders
     from joblib import cpu_count
 
-    kernels = min(jobs or min(cpu_count(), MAX_KERNELS), len(waiting))
-    threads = max(cpu_count() // kernels, 1)
+    at_once = min(jobs or min(cpu_count(), MAX_KERNELS), len(waiting))
+    kernels = Kernels(threads=max(cpu_count() // at_once, 1))
     waiting.sort(key=lambda job: -_last_duration(job[0]))
     cells = sum(c["cell_type"] == "code" for page, _ in waiting for c in page.notebook()["cells"])
-    stop = threading.Event()
     with (
         tqdm(total=cells, unit="cell", leave=False, disable=None, smoothing=0) as bar,
-        ThreadPoolExecutor(kernels) as pool,
+        ThreadPoolExecutor(at_once) as pool,
     ):
         try:
-            for job in as_completed(
-                [pool.submit(_store, *job, threads, bar, stop) for job in waiting]
-            ):
+            started = [pool.submit(_store, page, folder, kernels, bar) for page, folder in waiting]
+            for job in as_completed(started):
                 job.result()
         finally:
-            stop.set()
+            kernels.stop()
     return folders

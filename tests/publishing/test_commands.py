@@ -102,7 +102,7 @@ def test_a_failure_stops_the_chapters_that_run_beside_it(book, capfd):
     assert main(["build", "-j", "2", "-p", "fail", "true"]) == 1
     assert capfd.readouterr().err.startswith("halolib: first failed in cell 3")
     assert executions() == ["first"]
-    assert not any("ipykernel_launcher" in child.cmdline() for child in psutil.Process().children())
+    assert not any("ipykernel" in str(child.cmdline()) for child in psutil.Process().children())
     assert not Path("_build").exists()
 
 
