@@ -17,6 +17,7 @@ from halolib.errors import InputError
 from halolib.lensing.engine.newton import covariance_from, maximise
 from halolib.lensing.engine.parallel import kernel
 from halolib.lensing.fitting import Estimate, Problem
+from halolib.seeds import random_stream
 
 #: A narrower scatter than this, in dex, is no scatter.
 MIN_SCATTER = 0.02
@@ -217,7 +218,7 @@ def fit_marginal(
     values, _, hessian = maximise(lambda x: grids.expand(x, axes), values, axes, 1e-3)
 
     curvature, directions = np.linalg.eigh(axes.T @ hessian @ axes)
-    turned, rng = axes @ directions, np.random.default_rng([seed, 4])
+    turned, rng = axes @ directions, random_stream(seed, "Gibbs sampler")
     for gain in (1, 1, 1 / 2):  # the last step averages two estimates of the peak
         step = grids.gibbs(values, rng) @ turned / np.maximum(curvature, 0.25)
         values = values + gain * turned @ np.clip(step, -0.5, 0.5)

@@ -14,7 +14,7 @@ from scipy import special
 from tqdm import tqdm
 
 from halolib.arrays import Array, Indices
-from halolib.catalogues.sky import unit_vectors
+from halolib.catalogues.sky import offset, unit_vectors
 from halolib.errors import InputError
 from halolib.lensing.compression import Design
 from halolib.lensing.efficiency import nearness
@@ -26,6 +26,7 @@ from halolib.lensing.fitting import Fit, Problem, significance
 from halolib.lensing.models import predict_masses
 from halolib.lensing.nfw import reduce_field
 from halolib.lensing.systematics import Systematics
+from halolib.seeds import random_stream
 
 MAX_CATALOGUES = 1_000_000
 _BATCH_BYTES = 2**26
@@ -146,10 +147,12 @@ class RandomCatalogues:
     seed: int
 
     def _haloes(self, number: int) -> Haloes:
-        profiles, rng = self.problem.profiles, np.random.default_rng([self.seed, number, 0])
+        profiles, rng = self.problem.profiles, random_stream(self.seed, "random haloes", number)
         apertures = profiles.layout.apertures
         log_mass, boost, _ = self.problem.haloes(self.inputs)
-        true = self.systematics.true_haloes(apertures, log_mass[:, 0], self.offset_scale, rng)
+        width = self.offset_scale / np.maximum(apertures.distance, 1e-9)
+        east, north, scatter = self.systematics.halo_errors(width, rng)
+        true = *offset(apertures.ra, apertures.dec, east, north), log_mass[:, 0] + scatter
         scales = profiles.halo.scales(true[2], apertures.z, apertures.cosmology, boost)
         return Haloes.of(apertures, scales, unit_vectors(*true[:2]))
 
@@ -172,8 +175,8 @@ class RandomCatalogues:
         reach = 1 / nearness(_Z_GRID, profiles.layout.apertures.cosmology)
         for total, truth, stream in zip(b, haloes, streams, strict=True):
             draws, efficiency = stream.random_raw(rows).view(np.uint16).reshape(rows, 4), observed
-            if priors := self.systematics.redshift_priors(sources):
-                q = _true_nearness(*priors, _NORMAL, draws, reach)
+            if self.systematics.blurs(sources):
+                q = _true_nearness(sources.z, sources.z_err, _NORMAL, draws, reach)
                 efficiency = pairs.efficiency(q)
             field = np.zeros((rows, 3))
             truth.add_to(field, pairs, efficiency)

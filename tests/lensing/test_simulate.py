@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from astropy.table import Table
+from scipy import stats
 
 import halolib as hl
 from halolib.errors import InputError
@@ -41,9 +42,19 @@ def test_a_source_feels_only_the_lenses_in_front_of_it():
 def test_sdss_like_sources_follow_the_paper():
     sources = unlensed_sources(BOX)
     assert len(sources) / BOX.area * 180 == pytest.approx(560_000, rel=1e-3)
-    counts, edges = np.histogram(sources["z"], np.arange(0, 2, 0.2))
-    assert edges[counts.argmax()] == pytest.approx(0.4)
+    assert stats.kstest(sources["z"], stats.gamma(4, scale=0.1).cdf).pvalue > 0.01  # z³ exp(−z/0.1)
     assert np.std(sources["e1"] / np.hypot(0.4, sources["sigma_e"])) == pytest.approx(1, abs=0.02)
+
+
+def test_kids_like_sources_have_the_published_bins():
+    sources = unlensed_sources(BOX, "kids")
+    bins = sources.group_by("z_bin").groups
+    density = [len(part) / BOX.area / 3600 for part in bins]
+    assert density == pytest.approx([0.62, 1.18, 1.85, 1.26, 1.31], rel=0.03)
+    noise = [np.std([part["e1"], part["e2"]]) for part in bins]
+    assert noise == pytest.approx([0.270, 0.258, 0.273, 0.254, 0.270], rel=0.015)
+    means = [np.dot(nz["z"], nz["probability"]) for nz in sources.meta["nz"].values()]
+    assert means == pytest.approx([0.26, 0.40, 0.56, 0.79, 0.98], abs=0.01)
 
 
 @pytest.mark.parametrize("imaging", ["sdss", "kids"])
