@@ -12,6 +12,7 @@ from halolib.lensing.cuts import Cuts
 from halolib.lensing.efficiency import critical_surface_density
 from halolib.lensing.field import shear_field
 from halolib.lensing.fitting import Fit, significance
+from halolib.lensing.imaging import IMAGING
 from halolib.lensing.likelihood import LensingLikelihood
 from halolib.lensing.marginal import MarginalFit
 from halolib.lensing.models import Binned, BrokenPowerLaw, PowerLaw
@@ -19,7 +20,6 @@ from halolib.lensing.nfw import NFW, SURFACE_DENSITY, nfw_shapes
 from halolib.lensing.random_catalogues import Correction
 from halolib.lensing.shapes import distortion, in_rotated_frame, responsivity, sheared
 from halolib.lensing.simulate import (
-    IMAGING,
     lens_sources,
     simulate_sources,
     true_lenses,
