@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import MaskedColumn, Table
+from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -19,13 +20,14 @@ from halolib.groups.survey import Survey, as_survey
 
 _SMOOTHING = 40.0  # h⁻¹ Mpc, as in nessie's own density function
 _STRIPE = 4000  # galaxies
+_HEAVIEST = 1e15  # Msun
 
 
 def find_groups(
     galaxies: Any,
     survey: Survey | str | float,
     *,
-    b0: float = 0.07,
+    b0: float = 0.075,
     r0: float = 24.0,
     cosmology: FLRW = DEFAULT_COSMOLOGY,
     columns: dict[str, str] | None = None,
@@ -42,7 +44,7 @@ def find_groups(
     at z ≤ 0 stay alone. Where the sampling varies over the sky, give each galaxy's in a column
     `completeness`, on any scale: n is then proportional to it.
     """
-    from nessie import FlatCosmology, RedshiftCatalog
+    from nessie import FlatCosmology
 
     area = as_survey(survey).footprint.area if isinstance(survey, Survey | str) else survey
     if not (0 < area < 1.001 * SQUARE_DEGREES_IN_SKY and b0 > 0 and r0 > 0):
@@ -57,37 +59,50 @@ def find_groups(
         raise InputError("The finder needs at least two galaxies with a positive redshift.")
     # nessie's linking lengths are b0 mean separations only in units where h = 1.
     universe = FlatCosmology(1.0, cosmology.Om0)
-    distance = universe.comoving_distance(z[rows])
+    distance = universe.comoving_distance(z[rows].tolist())
     sampling = np.ones(len(rows))
     if "completeness" in galaxies.colnames:
         sampling = floats(galaxies, "completeness")[rows]
         if not np.all(sampling > 0):
             raise InputError("Column 'completeness' must be positive in every row, or be removed.")
     density = sampling * _mean_density(distance, 1 / sampling, area / SQUARE_DEGREES_IN_SKY)
-    reach = np.degrees(np.arcsin(np.minimum(b0 / np.cbrt(density) / distance, 1)))
 
-    # nessie tries every pair at a similar distance, so it is given one stripe of Dec at a time.
-    # A galaxy enters each stripe that its linking length reaches, which loses no link.
-    edges = np.quantile(dec[rows], np.linspace(0, 1, len(rows) // _STRIPE + 2))[1:-1]
-    first, last = np.searchsorted(edges, [dec[rows] - reach, dec[rows] + reach])
+    # The linking lengths are nessie's: neither exceeds what a halo of 10¹⁵ Msun could span.
+    grid = np.linspace(z[rows].min(), z[rows].max(), 200)
+    widest = np.interp(z[rows], grid, universe.virial_radius(_HEAVIEST, grid))
+    fastest = np.interp(z[rows], grid, universe.velocity_dispersion(_HEAVIEST, grid))
+    across = np.minimum(b0 / np.cbrt(density), widest)
+    stretch = (1 + z[rows]) / np.sqrt(cosmology.Om0 * (1 + z[rows]) ** 3 + 1 - cosmology.Om0)
+    along = np.minimum(r0 * across, fastest / 100) * stretch
+
+    i, j = rows[_links(ra[rows], dec[rows], distance, across / distance, along)]
+    _, label = connected_components(coo_array((np.ones(len(i)), (i, j)), (len(z),) * 2), False)
+    shared = np.bincount(label) > 1
+    galaxies["group_id"] = MaskedColumn(np.cumsum(shared)[label], mask=~shared[label])
+    return galaxies
+
+
+def _links(ra: Array, dec: Array, distance: Array, angle: Array, along: Array) -> NDArray[np.intp]:
+    """The two indices of each pair of friends, for linking lengths `angle` (radians) and `along`.
+
+    nessie tries every pair at a similar distance, so it is given one stripe of Dec at a time.
+    A galaxy enters each stripe that its linking length reaches, which loses no link.
+    """
+    from nessie_py import fof_links_fast
+
+    reach = np.degrees(np.arcsin(np.minimum(angle, 1)))
+    edges = np.quantile(dec, np.linspace(0, 1, len(dec) // _STRIPE + 2))[1:-1]
+    first, last = np.searchsorted(edges, [dec - reach, dec + reach])
     links = []
     for stripe in range(len(edges) + 1):
         inside = np.flatnonzero((first <= stripe) & (last >= stripe))
         if len(inside) < 2:
             continue
-        part, n = rows[inside], density[inside]
-        finder = RedshiftCatalog(ra[part], dec[part], z[part], lambda _, n=n: n, universe)
-        finder.set_completeness()
-        found = finder.get_raw_groups(float(b0), float(r0))
-        members = part[found["galaxy_id"].astype(int) - 1]
-        _, leader, group = np.unique(found["group_id"], return_index=True, return_inverse=True)
-        links.append([members, members[leader][group]])
-
-    i, j = np.concatenate(links, axis=1)
-    _, label = connected_components(coo_array((np.ones(len(i)), (i, j)), (len(z),) * 2), False)
-    shared = np.bincount(label) > 1
-    galaxies["group_id"] = MaskedColumn(np.cumsum(shared)[label], mask=~shared[label])
-    return galaxies
+        # nessie reads a list much faster than an array.
+        columns = [values[inside].tolist() for values in (ra, dec, distance, angle, along)]
+        pairs = fof_links_fast(*columns)
+        links.append(inside[np.array([pairs["i"], pairs["j"]], np.intp) - 1])
+    return np.concatenate(links, axis=1)
 
 
 def _mean_density(distance: Array, weights: Array, sky_fraction: float) -> Array:

@@ -1,5 +1,7 @@
 """Haloes, drawn from the mass function and placed in a lognormal cosmic web."""
 
+import functools
+
 import numpy as np
 from scipy import fft
 from scipy.spatial.transform import Rotation
@@ -17,6 +19,7 @@ MASS_STEP = 0.05  # dex
 LARGEST_HALO = 15.8
 
 _LEVELS = np.linspace(-5, 5, 81)
+_SLOPES = np.linspace(0, 12, 200)
 #: Haloes favour denser cells only up to this many standard deviations. With no ceiling, all
 #: the clusters of a survey would pile into its few densest cells.
 _CEILING = 3.0
@@ -26,6 +29,15 @@ def mass_bins(lightest: float) -> Array:
     """The centres of bins in log M200m, from the one that holds `lightest` upwards."""
     first, last = np.floor(np.array([lightest, LARGEST_HALO]) / MASS_STEP)
     return (np.arange(first, last) + 0.5) * MASS_STEP
+
+
+@functools.lru_cache(maxsize=1)  # the fields of one shell come in a row
+def _population(model: Model, lightest: float, z: float) -> tuple[Array, Array, Array]:
+    """The mass function and bias in each of `mass_bins`, and the growth factor."""
+    masses = mass_bins(lightest)
+    bias = halos.halo_bias(masses, z, model.cosmology, "200m", **model.spectrum)
+    growth = halos.growth_factor(z, model.cosmology, **model.spectrum)
+    return model.mass_function(masses, z), bias, growth
 
 
 class CosmicWeb:
@@ -53,6 +65,12 @@ class CosmicWeb:
         self.share = np.bincount(self.level, minlength=len(_LEVELS)) / SIDE**3
         modes /= np.maximum(k2, 1e-12)
         self.displacement = np.stack([fft.irfftn(1j * a * modes).ravel() for a in axes], axis=-1)
+        self._mean_level = self._tilted(_SLOPES) @ (self.share * _LEVELS)
+
+    def _tilted(self, slope: Array) -> Array:
+        """exp(a g) at each level of g, over its mean, for each `slope` a."""
+        weight = np.exp(slope[:, None] * np.minimum(_LEVELS, _CEILING))
+        return weight / (weight @ self.share)[:, None]
 
     def _preference(self, bias: Array) -> Array:
         """The density of haloes of each `bias` at each level of g, over their mean density.
@@ -60,14 +78,7 @@ class CosmicWeb:
         It is ∝ exp(a g), with a such that haloes sit on average at g = `bias` σ². On large scales
         their overdensity is then `bias` times the matter's.
         """
-
-        def tilted(slope: Array) -> Array:
-            weight = np.exp(slope[:, None] * np.minimum(_LEVELS, _CEILING))
-            return weight / (weight @ self.share)[:, None]
-
-        slopes = np.linspace(0, 12, 200)
-        mean_level = tilted(slopes) @ (self.share * _LEVELS)
-        return tilted(np.interp(bias * self.sigma, mean_level, slopes))
+        return self._tilted(np.interp(bias * self.sigma, self._mean_level, _SLOPES))
 
     def haloes(
         self, field: Footprint, near: float, far: float, lightest: float, rng: np.random.Generator
@@ -96,11 +107,10 @@ class CosmicWeb:
         cells_at = np.bincount(level, minlength=len(_LEVELS))
 
         z = float(redshift_at_distance((near + far) / 2, cosmology))
-        growth = halos.growth_factor(z, cosmology, **model.spectrum)
         masses = mass_bins(lightest)
-        bias = halos.halo_bias(masses, z, cosmology, "200m", **model.spectrum)
+        abundance, bias, growth = _population(model, lightest, z)
         volume = field.sky_fraction * 4 / 3 * np.pi * (far**3 - near**3) / level.size
-        mean = model.mass_function(masses, z) * MASS_STEP * volume
+        mean = abundance * MASS_STEP * volume
         counts = rng.poisson(mean[:, None] * self._preference(bias * growth) * cells_at)
         mass_bin, at = (np.repeat(i.ravel(), counts.ravel()) for i in np.indices(counts.shape))
         rank = (np.cumsum(cells_at) - cells_at)[at] + rng.integers(cells_at[at])

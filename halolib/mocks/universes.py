@@ -94,8 +94,12 @@ MODELS = {
     for model in [
         # The middle course: galaxies quench themselves, and haloes quench their satellites.
         Model(
-            "alder",
-            *(0.6751, 0.3121, 0.0491, 0.815, 0.9653),
+            name="alder",
+            h=0.6751,
+            omega_m=0.3121,
+            omega_b=0.0491,
+            sigma8=0.815,
+            ns=0.9653,
             stellar_scatter=0.16,
             cluster_slope=0.28,
             satellites=5.5,
@@ -109,8 +113,12 @@ MODELS = {
         ),
         # Satellites are soon destroyed and feed the central; the survivors are fast and far out.
         Model(
-            "birch",
-            *(0.70, 0.27, 0.0469, 0.82, 0.95),
+            name="birch",
+            h=0.70,
+            omega_m=0.27,
+            omega_b=0.0469,
+            sigma8=0.82,
+            ns=0.95,
             stellar_scatter=0.11,
             cluster_slope=0.42,
             satellites=4.0,
@@ -124,10 +132,14 @@ MODELS = {
         ),
         # Satellites survive, go on growing, sink and slow down; the halo quenches almost nothing.
         Model(
-            "cedar",
-            *(0.73, 0.25, 0.045, 0.8, 1.0),
-            stellar_scatter=0.21,
-            cluster_slope=0.16,
+            name="cedar",
+            h=0.73,
+            omega_m=0.25,
+            omega_b=0.045,
+            sigma8=0.8,
+            ns=1.0,
+            stellar_scatter=0.19,
+            cluster_slope=0.38,
             satellites=6.5,
             satellite_growth=0.2,
             satellite_concentration=1.3,
@@ -151,11 +163,11 @@ def _survey(name: str, footprint: Footprint, band: str, limit: float, z_max: flo
     """
     shift = BANDS[band][0] - BANDS["r"][0] + 0.9 * (BANDS[band][1] - BANDS["r"][1])
     return Survey(
-        name,
-        footprint,
-        limit,
-        z_max,
-        band,
+        name=name,
+        footprint=footprint,
+        mag_limit=limit,
+        z_max=z_max,
+        band=band,
         m_star=GAMA.m_star + shift,
         faint_limit=GAMA.faint_limit + shift,
         sun=GAMA.sun + shift,

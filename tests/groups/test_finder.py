@@ -71,3 +71,20 @@ def test_linking_length_follows_completeness(galaxies):
     )
     assert told == pytest.approx(expected, abs=0.01)
     assert untold < expected - 0.03
+
+
+def test_the_links_are_those_of_nessies_own_catalogue(galaxies):
+    from nessie import FlatCosmology, RedshiftCatalog
+
+    ra, dec, z = (np.array(galaxies[name]) for name in ("ra", "dec", "z"))
+    universe = FlatCosmology(1.0, 0.3)
+    distance = universe.comoving_distance(z)
+    density = finder._mean_density(distance, np.ones(len(z)), FIELD.sky_fraction)
+    theirs = RedshiftCatalog(ra, dec, z, lambda _: density, universe)
+    theirs.set_completeness()
+    for b0, r0 in [(0.075, 24), (0.5, 60)]:  # the second reaches both of nessie's ceilings
+        theirs.run_fof(b0, r0)
+        ours = ids(hl.find_groups(galaxies, FIELD.area, b0=b0, r0=r0))
+        assert np.array_equal(ours < 0, theirs.group_ids < 0)
+        assert len(set(zip(ours, theirs.group_ids, strict=True))) == len(set(ours))
+        assert len(set(ours)) == len(set(theirs.group_ids))

@@ -146,3 +146,11 @@ def test_a_census_holds_every_halo_with_its_faint_galaxies():
     groups = deep["log_m200m"] > 13
     assert deep["n_absolute"][groups].min() > 1
     assert deep["n_absolute"][groups].sum() > 3 * shallow["n_absolute"][groups].sum()
+
+
+@pytest.mark.parametrize("name", mocks.MODELS)
+def test_cluster_centrals_are_as_heavy_as_published_ones(name):
+    model, masses = mocks.MODELS[name], np.array([14.0, 14.5, 15.0])
+    moster = hl.groups.stellar_halo_relations(model.cosmology)["Moster13"]
+    offset = mocks.central_stellar_mass(model, masses) - moster.log_stellar_mass(masses)
+    assert np.abs(offset).max() < 0.25
