@@ -11,7 +11,7 @@ from pathlib import Path
 from halolib.errors import HalolibWarning
 
 PAGES = Path(__file__).parents[1] / "book" / "reference"
-SECTIONS = ["peers", "untuned", "scale", "budgets", "validation"]
+SECTIONS = ["peers", "untuned", "scale", "commands", "validation"]
 
 
 def markdown(rows: list[dict[str, str]]) -> str:

@@ -1,13 +1,33 @@
 """What the sections share: a clock, and the sample that is the size of Han et al.'s."""
 
+import functools
+import os
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import halolib as hl
+
+#: The commit of release 0.1.0.
+RELEASE = "6b2c514"
+
+
+@functools.cache
+def baseline() -> Path:
+    """The source of release 0.1.0: the folder ``HALOLIB_BASELINE``, or a copy from git."""
+    if folder := os.environ.get("HALOLIB_BASELINE"):
+        return Path(folder)
+    folder = Path(tempfile.gettempdir(), f"halolib-{RELEASE}")
+    if not folder.is_dir():
+        subprocess.run(["git", "clone", "-q", Path(__file__).parents[1], folder], check=True)
+        subprocess.run(["git", "checkout", "-q", RELEASE], cwd=folder, check=True)
+    return folder
 
 
 def best_time(work: Callable[[], Any], budget: float = 3.0, once: float = 20) -> tuple[float, Any]:

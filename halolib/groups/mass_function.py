@@ -7,18 +7,26 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import pdist
 
 from halolib.arrays import Array
 from halolib.catalogues.columns import as_floats, floats
-from halolib.cosmology import comoving_volume
+from halolib.catalogues.footprint import Footprint
+from halolib.catalogues.sky import unit_vectors
+from halolib.cosmology import comoving_distance, comoving_volume
 from halolib.errors import InputError
 from halolib.groups.properties import member_rows
 from halolib.groups.survey import Survey
+from halolib.halos import matter_correlation
 from halolib.published.tables import published_curve
 from halolib.sampling import Posterior, sample_posterior
+from halolib.seeds import random_stream
 
 #: The bounds of the uniform priors of `fit_mass_function`; log φ* is unbounded.
 PRIORS = {"log_m_star": (12.0, 15.5), "alpha": (-2.5, -0.5), "beta": (0.2, 1.5)}
+
+_VOLUME_POINTS = 3000
+_UNCORRELATED = 400.0  # Mpc: further apart than this, densities are independent
 
 
 def schechter(
@@ -28,7 +36,22 @@ def schechter(
     alpha: ArrayLike,
     beta: ArrayLike = 1.0,
 ) -> Array:
-    """Van Kempen's Eq. 2, per dex: φ = ln 10 φ* β x^(α + 1) exp(−x^β), with x = M/M*."""
+    """Van Kempen's Eq. 2: φ = ln 10 φ* β x^(α + 1) exp(−x^β), with x = M/M*.
+
+    Parameters
+    ----------
+    log_mass, log_m_star : array_like
+        M and M*, in log Msun. All the arguments broadcast.
+    log_phi_star : array_like
+        The logarithm of φ* in Mpc⁻³.
+    alpha, beta : array_like
+        The slope at low mass, and the sharpness of the fall at high mass.
+
+    Returns
+    -------
+    numpy.ndarray
+        Objects per comoving Mpc³ per dex.
+    """
     x = 10 ** np.subtract(log_mass, log_m_star, dtype=float)
     return np.log(10) * np.power(10.0, log_phi_star) * beta * x * x**alpha * np.exp(-(x**beta))
 
@@ -68,7 +91,25 @@ def group_volumes(
 ) -> Array:
     """Each group's V_max: that of its `n`-th brightest member, at the group's redshift.
 
-    `groups` holds any rows of `measure_groups(galaxies)`. Those with fewer members get NaN.
+    Parameters
+    ----------
+    groups : astropy.table.Table
+        Any rows of ``measure_groups(galaxies)``.
+    galaxies : astropy.table.Table
+        Their galaxies, with ``mag``.
+    survey : Survey
+        The fields and the flux limit.
+    cosmology : astropy.cosmology.FLRW
+        That of the volumes.
+    z_range : tuple of float
+        The least and greatest redshift of the sample.
+    n : int
+        The fewest members that a group must show.
+
+    Returns
+    -------
+    numpy.ndarray
+        Comoving Mpc³. It is NaN for a group with fewer members, or outside `z_range`.
     """
     rows, members = member_rows(galaxies, n)
     mag = floats(galaxies, "mag")[rows]
@@ -82,8 +123,26 @@ def group_volumes(
 def binned_mass_function(log_mass: ArrayLike, volume: ArrayLike, edges: ArrayLike) -> Table:
     """Van Kempen's Eq. 1: φ = Σ 1 / (V Δlog M), with the Poisson error √(Σ 1/V²) / Δlog M.
 
-    `volume` is each object's V_max, or one volume for all. Objects that lack a mass or a volume
-    are left out.
+    Parameters
+    ----------
+    log_mass : array_like
+        Each object's mass in log Msun. Those that lack a mass or a volume are left out.
+    volume : array_like
+        Each object's V_max in Mpc³, or one volume for all.
+    edges : array_like
+        The edges of the bins, in log Msun.
+
+    Returns
+    -------
+    astropy.table.Table
+        Each bin's ``log_mass``, ``width`` and ``count``, and ``phi`` and its ``error`` per Mpc³
+        per dex.
+
+    Examples
+    --------
+    >>> binned = binned_mass_function([12.1, 12.2, 12.7], 1000, [12, 12.5, 13])
+    >>> binned["phi"].tolist()
+    [0.004, 0.002]
     """
     edges, (log_mass, weight) = np.asarray(edges, float), _known(volume, log_mass)
     count, first, second = (np.histogram(log_mass, edges, weights=weight**p)[0] for p in range(3))
@@ -132,7 +191,24 @@ def measure_response(
     edges: ArrayLike,
     true_phi: Callable[[Array], Array],
 ) -> MassResponse:
-    """Measure the response on a mock's groups, whose haloes were drawn from `true_phi`(log M)."""
+    """Measure on a mock's groups how haloes of each true mass are counted.
+
+    Parameters
+    ----------
+    true_log_mass, estimate : array_like
+        Each group's true and estimated mass, in log Msun.
+    volume : array_like
+        As for `binned_mass_function`.
+    edges : array_like
+        The bins of estimated mass.
+    true_phi : callable
+        Takes log masses to the mock's own haloes per Mpc³ per dex.
+
+    Returns
+    -------
+    MassResponse
+        Its ``fold`` takes a true mass function to the one that would be measured.
+    """
     true, estimate, weight = _known(volume, true_log_mass, estimate)
     if not len(true):
         raise InputError("No mock group has a true mass, an estimate and a volume.")
@@ -140,16 +216,66 @@ def measure_response(
     true_edges = np.arange(np.floor(true.min() / step), true.max() / step + 1) * step
     centres = true_edges[:-1] + step / 2
     density = np.histogram2d(estimate, true, [edges, true_edges], weights=weight)[0]
-    return MassResponse(edges, centres, step, density / (true_phi(centres) * step))
+    haloes = true_phi(centres) * step
+    per_halo = np.divide(density, haloes, out=np.zeros_like(density), where=haloes > 0)
+    return MassResponse(edges, centres, step, per_halo)
+
+
+def cosmic_variance(footprint: Footprint, z_range: tuple[float, float], cosmology: FLRW) -> float:
+    """How far the mean density of matter in a survey's volume strays from the universe's.
+
+    The variance is the mean of the linear correlation function over all pairs of points in the
+    volume. Haloes stray by their bias times as much.
+
+    Parameters
+    ----------
+    footprint : Footprint
+        The survey's fields.
+    z_range : tuple of float
+        Its least and greatest redshift.
+    cosmology : astropy.cosmology.FLRW
+        A flat ΛCDM cosmology.
+
+    Returns
+    -------
+    float
+        The standard deviation of δρ/ρ, to about 5%.
+    """
+    rng = random_stream(0, "volume points")  # the points only stand for an integral
+    near, far = comoving_distance(z_range, cosmology)
+    distance = np.cbrt(rng.uniform(near**3, far**3, _VOLUME_POINTS))
+    points = unit_vectors(*footprint.sample(_VOLUME_POINTS, rng)) * distance[:, None]
+    pairs, edges = np.histogram(pdist(points), 1000, (0, _UNCORRELATED))
+    separations = (edges[1:] + edges[:-1]) / 2
+    correlation = matter_correlation(separations, float(np.mean(z_range)), cosmology)
+    every_pair = _VOLUME_POINTS * (_VOLUME_POINTS - 1) / 2
+    return float(np.sqrt(max(pairs @ correlation / every_pair, 0)))
 
 
 def fit_mass_function(
     binned: Table, lightest: float, response: MassResponse | None = None, seed: int = 0
 ) -> Posterior:
-    """The posterior of the four parameters of `schechter`, from the bins above log M = `lightest`.
+    """Sample the four parameters of `schechter`.
 
-    With a `response` on the same bins, the curve is folded through it before it meets the data, so
-    that it describes true masses. Each bin is a Poisson count of (φ/error)² objects of one weight.
+    Each bin is a Poisson count of (φ/error)² objects of one weight. The priors are uniform: log M*
+    from 12 to 15.5, α from −2.5 to −0.5, and β from 0.2 to 1.5.
+
+    Parameters
+    ----------
+    binned : astropy.table.Table
+        From `binned_mass_function`.
+    lightest : float
+        Only the bins above this log mass are fitted.
+    response : MassResponse, optional
+        From `measure_response`, on the same bins. The curve is folded through it before it meets
+        the data, so that it describes true masses.
+    seed : int
+        For the Markov chain.
+
+    Returns
+    -------
+    Posterior
+        Of ``log_m_star``, ``log_phi_star``, ``alpha`` and ``beta``.
     """
     log_mass, phi, error = (np.asarray(binned[name]) for name in ("log_mass", "phi", "error"))
     used = log_mass > lightest
@@ -189,7 +315,7 @@ def fit_mass_function(
         return result
 
     centre = [14, -1.7, 0.6, np.interp(pivot, log_mass[filled], np.log10(phi[filled]))]
-    start = np.random.default_rng(seed).normal(centre, 0.03, (64, 4))
+    start = random_stream(seed, "mass function walkers").normal(centre, 0.03, (64, 4))
     names = ("log_m_star", "log_phi_star", "alpha", "beta")
     posterior = sample_posterior(log_probability, start, names, seed)
     return replace(posterior, samples=parameters(posterior.samples).T)
