@@ -1,7 +1,6 @@
 """Figures, tables and computed prose, as HTML that reads alike in JupyterLab and in the book."""
 
 import base64
-import io
 import json
 import math
 import os
@@ -22,7 +21,7 @@ from matplotlib.figure import Figure
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from halolib.errors import InputError
-from halolib.plots.style import plain_log_ticks
+from halolib.plots.drawing import png
 
 Provenance = str | Sequence[str]
 Rows: TypeAlias = Table | Sequence[Mapping[str, Any]]
@@ -89,12 +88,34 @@ def inline(markdown: str) -> str:
 
 
 def text(string: object) -> str:
-    """Escape a user's string, so that it stays text in `say` and in captions."""
+    r"""Escape a user's string, so that it stays text in `say` and in captions.
+
+    Parameters
+    ----------
+    string : object
+        A name, a path or anything else that did not come from the book.
+
+    Returns
+    -------
+    str
+        Markdown that shows it as it is, on one line.
+
+    Examples
+    --------
+    >>> print(text("my_*.fits"))
+    my\_\*\.fits
+    """
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(str(string).split()))
 
 
 def say(markdown: str) -> None:
-    """Display Markdown with maths, such as a sentence that holds this run's numbers."""
+    """Display Markdown with maths, such as a sentence that holds this run's numbers.
+
+    Parameters
+    ----------
+    markdown : str
+        Maths goes between dollar signs. HTML stays text.
+    """
     display_markdown(markdown, "hl-say")
 
 
@@ -120,16 +141,21 @@ def display_captioned(body: str, caption: str, data: Provenance, *, above: bool 
 def show(fig: Figure, caption: str, *, data: Provenance, alt: str) -> None:
     """Display a figure with its caption, and close it.
 
-    `data` is "observed", "simulated", "published" or "analytic", or a tuple of them. `alt` tells
-    a reader who cannot see the figure what it shows.
+    ``halolib run`` also saves it as a PDF.
+
+    Parameters
+    ----------
+    fig : matplotlib.figure.Figure
+        The finished figure.
+    caption : str
+        Markdown, with maths between dollar signs.
+    data : str or sequence of str
+        What it shows: "observed", "simulated", "published" or "analytic", or several of them.
+    alt : str
+        What it shows, for a reader who cannot see it.
     """
-    plain_log_ticks(fig)
-    png = io.BytesIO()
-    # A constrained layout already fits its labels, and a tight box would draw everything again.
-    box = None if fig.get_constrained_layout() else "tight"
-    fig.savefig(png, format="png", dpi=180, bbox_inches=box, metadata={"Software": None})
+    source = "data:image/png;base64," + base64.b64encode(png(fig)).decode()
     plt.close(fig)
-    source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
     width = round(100 * fig.get_figwidth())
     # With a tabindex, a tap shows it at full size on a phone.
     image = f'<img alt="{escape(alt)}" width="{width}" tabindex="0" src="{source}">'
@@ -185,9 +211,19 @@ def table(
 ) -> None:
     """Display an astropy Table or a list of dicts, with units in the header and gaps as dashes.
 
-    Maths between dollar signs is typeset in headers and in the cells of a list of dicts. A Table's
-    cells are data, and always stay text. Numbers below 1 get `digits` decimals and larger ones
-    fewer, unless their column has a ``format``. `save` names a result table to write as well.
+    Parameters
+    ----------
+    rows : astropy.table.Table or list of dict
+        Maths between dollar signs is typeset in headers and in the cells of a list of dicts. A
+        Table's cells are data, and always stay text.
+    caption : str
+        Markdown, with maths between dollar signs.
+    data : str or sequence of str
+        What it holds: "observed", "simulated", "published" or "analytic", or several of them.
+    save : str, optional
+        The name of a result table to write as well, as `save` does.
+    digits : int
+        Decimals for numbers below 1. Larger ones get fewer, and a column's ``format`` overrides it.
     """
     header, columns = "", []
     for name, column in _columns(rows).items():

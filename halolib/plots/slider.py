@@ -12,13 +12,15 @@ from collections.abc import Callable, Iterable
 from html import escape
 from numbers import Real
 from typing import Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, fromstring
 
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from halolib.errors import InputError
 from halolib.plots.display import Provenance, display_captioned, inline
+from halolib.plots.drawing import axes_of, keep_pdf, settle
 
 _ON_INPUT = (
     "const [id, shown] = JSON.parse(this.dataset.frames)[this.value], box = this.closest('figure');"
@@ -27,19 +29,58 @@ _ON_INPUT = (
 )
 
 
-def _svg(fig: Figure) -> ElementTree.Element:
+def _svg(fig: Figure) -> Element:
     """The figure as SVG without namespaces, whose ids depend only on what they name."""
     buffer = io.StringIO()
     with plt.rc_context({"svg.hashsalt": "halolib", "svg.fonttype": "path"}):
         fig.savefig(buffer, format="svg", dpi=150)
-    plt.close(fig)
     plain = re.sub(r' xmlns="[^"]*"', "", buffer.getvalue()).replace("xlink:href", "href")
-    return ElementTree.fromstring(plain)
+    return fromstring(plain)
 
 
-def _shared(
-    element: ElementTree.Element, definitions: dict[str, str], keep_id: bool = False
-) -> str:
+def _scales(fig: Figure) -> list[Any]:
+    """What decides how a figure's axes look."""
+    return [
+        (tuple(axis.get_view_interval()), axis.get_scale(), axis.get_label_text())
+        for axis in axes_of(fig)
+    ]
+
+
+def _frames(draw: Callable[[Any], Figure], values: list[Any], start: int) -> list[Element]:
+    """The SVG for each value. Frames with the scales of the `start` borrow its layout and axes."""
+    model = draw(values[start])
+    scales = _scales(model)
+    settle(model)
+    for index, axis in enumerate(axes_of(model)):
+        axis.set_gid(f"axis{index}")
+    first = _svg(model)
+    keep_pdf(model)
+    plt.close(model)
+    drawn = {group.get("id"): group for group in first.iter("g")}
+
+    def frame(value: Any) -> Element:
+        fig = draw(value)
+        plt.close(fig)
+        if _scales(fig) != scales:
+            settle(fig)
+            return _svg(fig)
+        fig.set_layout_engine(None)
+        for ax, placed in zip(fig.axes, model.axes, strict=True):
+            ax.set_position(placed.get_position(original=True))
+        names = [f"axis{index}" for index in range(len(scales))]
+        for name, axis in zip(names, axes_of(fig), strict=True):
+            axis.set_visible(False)
+            axis.axes.add_artist(Line2D([], [], gid=name, zorder=axis.zorder))  # keeps its place
+        svg = _svg(fig)
+        for group in list(svg.iter("g")):
+            if group.get("id") in names:
+                group[:] = drawn.get(group.get("id"), [])
+        return svg
+
+    return [first if index == start else frame(value) for index, value in enumerate(values)]
+
+
+def _shared(element: Element, definitions: dict[str, str], keep_id: bool = False) -> str:
     """Markup for `element`, with its groups and definitions moved into `definitions`."""
     if element.tag == "defs":
         for child in element.iterfind("*[@id]"):
@@ -71,10 +112,20 @@ def slider(
     alt: str,
     start: int | None = None,
 ) -> None:
-    """Display ``draw(value)`` for each of `values`, under a slider named `label`.
+    """Display a figure for each of several values, under a slider that needs no running Python.
 
-    `values` are numbers or short strings, and `start` is the index of the one shown first (by
-    default the middle one). `draw` should fix the axis limits, so that only the curves move.
+    Parameters
+    ----------
+    draw : callable
+        Returns the figure for one value. It should fix the axis limits, so that only curves move.
+    values : iterable of float or str
+        The slider's stops.
+    label : str
+        The slider's name, in Markdown.
+    caption, data, alt
+        As for `show`.
+    start : int, optional
+        The index of the value shown first, and saved as a PDF. By default the middle one.
     """
     values = list(values)
     if not values:
@@ -82,8 +133,7 @@ def slider(
     start = len(values) // 2 if start is None else start % len(values)
     definitions: dict[str, str] = {}
     frames = []
-    for value in values:
-        svg = _svg(draw(value))
+    for value, svg in zip(values, _frames(draw, values, start), strict=True):
         for definition in svg.iterfind("defs"):
             _shared(definition, definitions)
         frame = _shared(svg.findall("g")[0], definitions).split('"')[1].removeprefix("#")

@@ -5,7 +5,6 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, LogLocator
 from numpy.typing import ArrayLike
 
 #: Okabe and Ito's palette: blue, vermilion, green, orange, purple, sky blue, black, grey.
@@ -45,27 +44,44 @@ plt.style.use(
 
 
 def figure(nrows: int = 1, ncols: int = 1, **subplots_kw: Any) -> tuple[Figure, Any]:
-    """A figure and its axes, as from ``pyplot.subplots``, sized to suit the page."""
+    """A figure and its axes, as from ``pyplot.subplots``, sized to suit the page.
+
+    Parameters
+    ----------
+    nrows, ncols : int
+        The grid of panels.
+    **subplots_kw
+        Further arguments of ``pyplot.subplots``.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+    ax : matplotlib.axes.Axes or array of them
+    """
     width = {1: 6.4, 2: 8.4}.get(ncols, 9.6)
     row_height = {1: 4.0, 2: 3.5}.get(ncols, 3.1) * (1.0 if nrows == 1 else 0.8)
     defaults: dict[str, Any] = {"figsize": (width, nrows * row_height), "layout": "constrained"}
     return plt.subplots(nrows, ncols, **(defaults | subplots_kw))
 
 
-def plain_log_ticks(fig: Figure) -> None:
-    """Label log axes of everyday numbers as 0.1, 0.3, 1, 3. The default labels can collide."""
-    for axis in (axis for ax in fig.axes for axis in (ax.xaxis, ax.yaxis)):
-        low, high = sorted(axis.get_view_interval())
-        if isinstance(axis.get_major_formatter(), LogFormatter) and low > 2e-3 and high < 1e4:
-            steps = (1, 2, 5) if high / low < 20 else (1, 3) if high / low < 300 else (1,)
-            axis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}")
-            axis.set_minor_formatter("")
-
-
 def corner(
     samples: ArrayLike, labels: Sequence[str], truths: Sequence[float | None] | None = None
 ) -> Figure:
-    """A corner plot of `samples` (one row a draw), with 68% and 95% contours."""
+    """A corner plot of a chain, with 68% and 95% contours.
+
+    Parameters
+    ----------
+    samples : array_like
+        A row for each draw and a column for each parameter.
+    labels : sequence of str
+        The parameters' names.
+    truths : sequence of float, optional
+        Values to mark. None leaves a parameter unmarked.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     import corner as corner_package
 
     size = min(9.0, 1.4 + 1.8 * len(labels))

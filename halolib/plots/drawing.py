@@ -1,0 +1,88 @@
+"""Turn a finished figure into files, laying it out only once.
+
+Most of matplotlib's time goes on ticks, which it works out afresh for every pass over a figure.
+"""
+
+import io
+import itertools
+import os
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, LogFormatter, LogLocator, NullLocator
+
+DPI = 180
+#: In a PDF, more points or cells than this are an image: as shapes they are slow to write and read.
+_MAX_SHAPES = 2000
+
+_numbers = itertools.count(1)
+
+
+def axes_of(fig: Figure) -> list[Axis]:
+    """Every x and y axis of a figure."""
+    return [axis for ax in fig.axes for axis in (ax.xaxis, ax.yaxis)]
+
+
+def _plain_log_ticks(axis: Axis) -> None:
+    """Label a log axis of everyday numbers as 0.1, 0.3, 1, 3. The default labels can collide."""
+    low, high = sorted(axis.get_view_interval())
+    if isinstance(axis.get_major_formatter(), LogFormatter) and low > 2e-3 and high < 1e4:
+        steps = (1, 2, 5) if high / low < 20 else (1, 3) if high / low < 300 else (1,)
+        axis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}")
+        axis.set_minor_formatter("")
+
+
+def _bare_minor_ticks(axis: Axis) -> list[float]:
+    """Where the minor ticks in view are, if none of them has a label."""
+    low, high = sorted(axis.get_view_interval())
+    places = axis.get_minorticklocs()
+    if any(axis.get_minor_formatter().format_ticks(list(places))):
+        return []
+    return [place for place in places if low <= place <= high]
+
+
+def settle(fig: Figure) -> None:
+    """Fix a figure's ticks and layout, so that saving it draws it just once."""
+    for axis in axes_of(fig):
+        _plain_log_ticks(axis)
+    layout = fig.get_layout_engine()
+    if layout is None:
+        return
+    # Bare minor ticks take up no room, so the layout need not measure them.
+    minor = {axis: places for axis in axes_of(fig) if (places := _bare_minor_ticks(axis))}
+    for axis in minor:
+        axis.set_minor_locator(NullLocator())
+    layout.execute(fig)
+    fig.set_layout_engine(None)
+    for axis, places in minor.items():
+        axis.set_minor_locator(FixedLocator(places))
+        axis.set_minor_formatter("")
+
+
+def png(fig: Figure) -> bytes:
+    """Settle a figure, and return it as a PNG."""
+    fig.set_dpi(DPI)  # text that the layout measures is then not typeset again
+    box = None if fig.get_layout_engine() else "tight"
+    settle(fig)
+    file = io.BytesIO()
+    fig.savefig(file, format="png", dpi=DPI, bbox_inches=box, metadata={"Software": None})
+    keep_pdf(fig, box)
+    return file.getvalue()
+
+
+def keep_pdf(fig: Figure, box: str | None = None) -> None:
+    """Write a settled figure as the next ``figure_N.pdf``, if ``halolib`` is running the page."""
+    folder = os.environ.get("HALOLIB_RESULTS")
+    if folder is None:
+        return
+    for ax in fig.axes:
+        sizes = {line: np.size(line.get_xdata()) for line in ax.lines}
+        for shapes in ax.collections:
+            sizes[shapes] = max(np.size(shapes.get_array()), len(shapes.get_offsets()))
+        for artist, size in sizes.items():
+            if size > _MAX_SHAPES:
+                artist.set_rasterized(True)
+    path = Path(folder, f"figure_{next(_numbers)}.pdf")
+    fig.savefig(path, dpi=DPI, bbox_inches=box, metadata={"CreationDate": None})
