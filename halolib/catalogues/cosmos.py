@@ -24,8 +24,11 @@ _CENTRES = {"galaxy": ("RA_MMGGS", "DEC_MMGGS"), "xray": ("ra", "dec")}
 def cosmos_sources() -> Table:
     """417,117 calibrated reduced shears, with relative weights, as `read_sources` gives them.
 
-    None has its own redshift. ``z_bin`` is 0 for the bright sources, which follow a histogram of
-    photometric redshifts (Ilbert et al. 2009), and 1 for the faint ones.
+    Returns
+    -------
+    astropy.table.Table
+        No source has its own redshift. ``z_bin`` is 0 for the bright ones, which follow a
+        histogram of photometric redshifts (Ilbert et al. 2009), and 1 for the faint ones.
     """
     files = {"ra": "ra", "dec": "dec", "e1": "e1", "e2": "e2", "weight": "nhweight_int"}
     table = Table({name: fits.getdata(fetch("cosmos", f"{files[name]}.fits")) for name in files})
@@ -39,12 +42,20 @@ def cosmos_sources() -> Table:
 
 
 def cosmos_lenses(centre: str = "galaxy") -> Table:
-    """The 129 clean X-ray groups, centred on their central "galaxy" or on their "xray" emission.
+    """The 129 clean X-ray groups of COSMOS.
 
-    The proxies are ``log_lx`` (erg/s at 0.1–2.4 keV), ``log_lx_scaled`` (L_X/E(z)), ``n_members``
-    and ``log_central_stellar_mass``. ``log_m200c_xray`` is the catalogue's own mass, from L_X. The
-    members have no velocities and there is no ``r50``, so use `Cuts.annulus`. ``ra_xray`` and
-    ``dec_xray`` are there with either centre.
+    Parameters
+    ----------
+    centre : {"galaxy", "xray"}
+        Whether ``ra`` and ``dec`` are those of the central galaxy or of the X-ray emission.
+
+    Returns
+    -------
+    astropy.table.Table
+        The proxies are ``log_lx`` (erg/s at 0.1–2.4 keV), ``log_lx_scaled`` (L_X/E(z)),
+        ``n_members`` and ``log_central_stellar_mass`` (Msun). ``log_m200c_xray`` is the catalogue's
+        own mass, from L_X. There are no velocities and no ``r50``, so use `Cuts.annulus`.
+        ``ra_xray`` and ``dec_xray`` are there with either centre.
     """
     if centre not in _CENTRES:
         raise InputError(f"`centre` must be 'galaxy' or 'xray', not {centre!r}.")

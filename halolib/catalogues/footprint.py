@@ -19,9 +19,18 @@ def _runs(values: Array, order: NDArray[np.intp], gap: float) -> list[NDArray[np
 
 @dataclass(frozen=True, init=False)
 class Footprint:
-    """Separate fields, each a box (RA from, RA to, Dec from, Dec to) in degrees.
+    """The part of the sky that a survey covers, as separate fields.
 
-    A box runs eastwards from its first RA, so (340, 26, −35, −26) crosses RA = 0.
+    Parameters
+    ----------
+    boxes : sequence
+        Each field's (RA from, RA to, Dec from, Dec to) in degrees. A box runs eastwards from its
+        first RA, so (340, 26, −35, −26) crosses RA = 0.
+
+    Examples
+    --------
+    >>> round(Footprint([(129, 141, -2, 3)]).area)
+    60
     """
 
     boxes: tuple[tuple[float, ...], ...]
@@ -38,7 +47,19 @@ class Footprint:
 
     @classmethod
     def around(cls, ra: Array, dec: Array, margin: float) -> "Footprint":
-        """Boxes that hold the points with `margin` degrees to spare, split at wide gaps."""
+        """Boxes that hold some points, split at wide gaps.
+
+        Parameters
+        ----------
+        ra, dec : numpy.ndarray
+            In degrees.
+        margin : float
+            The room to spare on each side, in degrees.
+
+        Returns
+        -------
+        Footprint
+        """
         boxes = []
         for band in _runs(dec, np.argsort(dec), 2 * margin + 2):
             south, north = max(dec[band].min() - margin, -90), min(dec[band].max() + margin, 90)
@@ -75,21 +96,48 @@ class Footprint:
         """The area as a fraction of the whole sky."""
         return self.area / SQUARE_DEGREES_IN_SKY
 
+    @property
+    def summary(self) -> str:
+        """The first few fields, in words."""
+        fields = [
+            "RA {:.4g}° to {:.4g}°, Dec {:.4g}° to {:.4g}°".format(*box) for box in self.boxes
+        ]
+        return "; ".join(fields[:3]) + (f" and {len(fields) - 3} more" if fields[3:] else "")
+
     def contains(self, ra: ArrayLike, dec: ArrayLike) -> NDArray[np.bool_]:
-        """Whether each position lies in one of the fields."""
-        ra, dec = np.asarray(ra, float), np.asarray(dec, float)
-        return np.any(
-            [
-                ((ra - start) % 360 <= width) & (dec >= south) & (dec <= north)
-                for start, width, south, north in self._spans()
-            ],
-            axis=0,
-        )
+        """Whether each position lies in one of the fields.
+
+        Parameters
+        ----------
+        ra, dec : array_like
+            In degrees.
+
+        Returns
+        -------
+        numpy.ndarray of bool
+        """
+        ra, dec = np.broadcast_arrays(np.asarray(ra, float), np.asarray(dec, float))
+        if not 0 <= ra.min(initial=0) <= ra.max(initial=0) < 360:
+            ra = ra % 360
+        inside = np.zeros(ra.shape, bool)
+        for start, width, south, north in self._spans():
+            first = start % 360
+            along = ((ra >= first) & (ra <= first + width)) | (ra <= first + width - 360)
+            inside |= along & (dec >= south) & (dec <= north)
+        return inside[()]
 
     def distance_to_edge(self, ra: ArrayLike, dec: ArrayLike) -> Array:
-        """The radius in radians of the largest circle about each position that stays in its field.
+        """The radius of the largest circle about each position that stays in its field.
 
-        It is 0 outside the footprint.
+        Parameters
+        ----------
+        ra, dec : array_like
+            In degrees.
+
+        Returns
+        -------
+        numpy.ndarray
+            In radians. It is 0 outside the footprint.
         """
         ra, dec = np.asarray(ra, float), np.asarray(dec, float)
         result = np.zeros(ra.shape)
@@ -109,7 +157,20 @@ class Footprint:
         return result
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """RA and Dec of `n` points spread uniformly over the fields."""
+        """Points spread uniformly over the fields.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        ra, dec : numpy.ndarray
+            In degrees.
+        """
         areas = self._areas()
         field = rng.choice(len(areas), n, p=areas / areas.sum())
         start, width, south, north = self._spans().T

@@ -1,13 +1,26 @@
 """The conventions of shear surveys, from the table data/shear_surveys.ecsv."""
 
+import functools
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from astropy.table import Table
+from numpy.typing import NDArray
 
+from halolib.catalogues.columns import floats
 from halolib.catalogues.text import simplified
 from halolib.errors import InputError
 from halolib.paths import resource
+
+
+class SelectionBias(NamedTuple):
+    """A cut at `edge` adds to m `factor` times the density of sources within `width` of it."""
+
+    column: str
+    edge: float
+    width: float
+    factor: float
 
 
 @dataclass(frozen=True)
@@ -22,9 +35,26 @@ class Preset:
     bins: tuple[float, ...] = ()
     z_edges: tuple[float, ...] = ()
     m: tuple[float, ...] = ()
-    selection: tuple[tuple[str, float, float, float], ...] = ()
+    selection: tuple[SelectionBias, ...] = ()
+    subtract_mean: bool = False
+    c_is_shear: bool = False
+    nz: str | None = None
+
+    def bin_index(self, table: Table) -> NDArray[np.intp]:
+        """Each source's place among the `bins`. It is their number for a source in none."""
+        if self.z_edges and "z" in table.colnames:
+            # Z_B comes in steps of 0.01 as float32, in which 0.3 lies just above the edge at 0.3.
+            z, passed = floats(table, "z", copy=False), np.zeros(len(table), np.int8)
+            for edge in self.z_edges:
+                passed += z > edge + 5e-6
+            return np.take([len(self.bins), *range(len(self.bins) + 1)], passed)
+        labels = floats(table, "z_bin", copy=False)
+        return np.where(
+            np.isin(labels, self.bins), np.searchsorted(self.bins, labels), len(self.bins)
+        )
 
 
+@functools.cache
 def survey_preset(survey: str) -> Preset:
     """The conventions of a survey, by a name such as "kids-1000" or "DES Y3"."""
     table = Table.read(resource("data", "shear_surveys.ecsv"), encoding="utf-8")
@@ -33,17 +63,21 @@ def survey_preset(survey: str) -> Preset:
         raise InputError(
             f"There is no survey {survey!r}. Choose from {', '.join(table['survey'])}."
         )
-    words: dict[str, list[str]] = {
-        name: [] if cell is np.ma.masked else cell.split() for name, cell in dict(rows[0]).items()
+    cells = {
+        name: "" if cell is np.ma.masked else str(cell) for name, cell in dict(rows[0]).items()
     }
-    numbers = {name: tuple(map(float, words[name])) for name in ("bins", "z_edges", "m")}
-    selection = [word.split(":") for word in words["selection"]]
+    selection = [word.split(":") for word in cells["selection"].split()]
     return Preset(
-        kind=words["kind"][0],
-        x_axis=words["x_axis"][0],
-        shape_noise=float(words["shape_noise"][0]) if words["shape_noise"] else None,
-        columns=dict(word.split("=") for word in words["columns"]),
-        optional=dict(word.split("=") for word in words["optional"]),
-        selection=tuple((name, float(a), float(b), float(m)) for name, a, b, m in selection),
-        **numbers,
+        kind=cells["kind"],
+        x_axis=None if cells["x_axis"] == "varies" else cells["x_axis"],
+        shape_noise=float(cells["shape_noise"]) if cells["shape_noise"] else None,
+        columns=dict(word.split("=") for word in cells["columns"].split()),
+        optional=dict(word.split("=") for word in cells["optional"].split()),
+        bins=tuple(map(float, cells["bins"].split())),
+        z_edges=tuple(map(float, cells["z_edges"].split())),
+        m=tuple(map(float, cells["m"].split())),
+        selection=tuple(SelectionBias(name, *map(float, numbers)) for name, *numbers in selection),
+        subtract_mean=cells["additive"] == "mean",
+        c_is_shear=cells["additive"] == "shear",
+        nz=cells["nz"] or None,
     )

@@ -13,6 +13,8 @@ from halolib.errors import InputError
 
 #: Sources with their own redshifts share a calibration in slices of this depth, up to z = 3.
 _SLICE, _SLICES = 0.1, 31
+#: For each direction of the x axis, the signs that turn e1 and e2 into those with x east, y north.
+AXIS_SIGNS = {"east": (1, 1), "west": (1, -1), "north": (-1, 1), "south": (-1, -1)}
 
 
 @dataclass(frozen=True)
@@ -41,23 +43,25 @@ class SourceArrays:
 def catalogue_sums(table: Table) -> dict[str, Array]:
     """The sums behind a catalogue's means. Those of its parts add up to those of the whole."""
     e1, e2 = _corrected_shapes(table)
-    weight = _column(table, "weight", 1.0)
+    weight = floats(table, "weight", default=1.0, copy=False)
     sums: dict[str, Any] = {
         "rows": np.array(len(table)),
         "scatter": np.sum(weight * (e1**2 + e2**2) / 2),
     }
     if "sigma_e" in table.colnames:
-        error = _column(table, "sigma_e") ** 2
+        error = floats(table, "sigma_e", copy=False) ** 2
         trust = (0.1 + error) ** -2  # about the inverse variance, so that no outlier can rule
         sums["intrinsic"] = np.array([trust @ ((e1**2 + e2**2) / 2 - error), trust.sum()])
     if "z_err" in table.colnames:
-        z_err = _column(table, "z_err")
+        z_err = floats(table, "z_err", copy=False)
         sums["z_err"] = np.array([np.nansum(z_err), np.isfinite(z_err).sum()])
     if calibration := _calibration(table):
         cell, size = _cells(table)
         if "weight" not in table.colnames and "sigma_e" in table.colnames:
-            weight = 1 / (_column(table, "e_rms", table.meta["shape_noise"] or 0.3) ** 2 + error)
-        weight = np.broadcast_to(weight, len(table))
+            weight = 1 / (
+                floats(table, "e_rms", default=table.meta["shape_noise"] or 0.3, copy=False) ** 2
+                + error
+            )
         for name, values in {"weight": np.ones(1), **calibration}.items():
             sums[name] = np.bincount(cell, weight * values, size)
     return sums
@@ -76,11 +80,14 @@ def calibrated_arrays(table: Table) -> SourceArrays:
     noise_known = noise is not None or "e_rms" in names
     relative = "sigma_e" not in names and ("weight" in names or not noise_known)
     if relative:
-        variance = sums["scatter"] / sums["rows"] / _column(table, "weight", 1.0)
+        variance = sums["scatter"] / sums["rows"] / floats(table, "weight", default=1.0, copy=False)
     elif noise_known:
-        variance = _column(table, "e_rms", noise) ** 2 + _column(table, "sigma_e", 0.0) ** 2
+        variance = (
+            floats(table, "e_rms", default=noise, copy=False) ** 2
+            + floats(table, "sigma_e", default=0.0, copy=False) ** 2
+        )
     else:
-        variance = max(np.divide(*sums["intrinsic"]), 0) + _column(table, "sigma_e") ** 2
+        variance = max(np.divide(*sums["intrinsic"]), 0) + floats(table, "sigma_e", copy=False) ** 2
     if not np.all(variance > 0):
         raise InputError(
             "Some shapes have no variance. Give read_sources a positive `shape_noise`."
@@ -105,15 +112,16 @@ def calibrated_arrays(table: Table) -> SourceArrays:
             (np.array(b["z"]), np.divide(b["probability"], np.sum(b["probability"]))) for b in bins
         ]
     else:
-        z = _column(table, "z")
+        z = _for_kernels(floats(table, "z", copy=False))
         if "z_err" in sums and sums["z_err"][1]:
-            z_err = np.nan_to_num(_column(table, "z_err"), nan=np.divide(*sums["z_err"]))
+            z_err = np.nan_to_num(floats(table, "z_err", copy=False), nan=np.divide(*sums["z_err"]))
     e1, e2 = _corrected_shapes(table)
+    sign_1, sign_2 = AXIS_SIGNS[meta["x_axis"]]
     return SourceArrays(
-        ra=_column(table, "ra"),
-        dec=_column(table, "dec"),
-        e1=e1,
-        e2=-e2 if meta["x_axis"] == "west" else e2,
+        ra=_for_kernels(floats(table, "ra", copy=False)),
+        dec=_for_kernels(floats(table, "dec", copy=False)),
+        e1=_for_kernels(e1 if sign_1 > 0 else -e1),
+        e2=_for_kernels(e2 if sign_2 > 0 else -e2),
         weight=np.full(len(table), 1 / variance),
         response=np.full(len(table), response),
         z=z,
@@ -125,16 +133,16 @@ def calibrated_arrays(table: Table) -> SourceArrays:
     )
 
 
-def _column(table: Table, name: str, default: float | None = None) -> Array:
-    if name not in table.colnames:
-        return np.array(default, float)
-    return np.require(floats(table, name, copy=False), requirements=("C", "W", "A"))
+def _for_kernels(values: Array) -> Array:
+    return np.require(values, requirements=("C", "W", "A"))
 
 
 def _corrected_shapes(table: Table) -> tuple[Array, Array]:
     """e − c, in the catalogue's own frame, which is the one in which c was measured."""
     e1, e2 = (
-        _column(table, e) - _column(table, c) if c in table.colnames else _column(table, e)
+        floats(table, e, copy=False) - floats(table, c, copy=False)
+        if c in table.colnames
+        else floats(table, e, copy=False)
         for e, c in (("e1", "c1"), ("e2", "c2"))
     )
     return e1, e2
@@ -143,11 +151,13 @@ def _corrected_shapes(table: Table) -> tuple[Array, Array]:
 def _calibration(table: Table) -> dict[str, Array]:
     """The quantities whose means make up the response; for ``e_rms``, that is its square."""
     names = ("m", "m_selection", "response", "r_selection", "e_rms")
-    values = {name: _column(table, name) for name in names if name in table.colnames}
+    values = {name: floats(table, name, copy=False) for name in names if name in table.colnames}
     if "e_rms" in values:
         values["e_rms"] = values["e_rms"] ** 2
     if {"r11", "r22"} <= set(table.colnames):
-        values["response"] = (_column(table, "r11") + _column(table, "r22")) / 2
+        values["response"] = (
+            floats(table, "r11", copy=False) + floats(table, "r22", copy=False)
+        ) / 2
     return values
 
 
@@ -155,6 +165,8 @@ def _cells(table: Table) -> tuple[NDArray[np.intp], int]:
     """Each source's redshift bin or slice, counted from 0, and how many there are."""
     if "nz" in table.meta:
         labels = sorted(map(int, table.meta["nz"]))
-        return np.searchsorted(labels, _column(table, "z_bin")), len(labels)
-    slices = np.ceil(_column(table, "z") / _SLICE - 1e-4)  # Upper edges are included, as in KiDS.
+        return np.searchsorted(labels, floats(table, "z_bin", copy=False)), len(labels)
+    slices = np.ceil(
+        floats(table, "z", copy=False) / _SLICE - 1e-4
+    )  # Upper edges are included, as in KiDS.
     return slices.clip(0, _SLICES - 1).astype(np.intp), _SLICES

@@ -1,12 +1,14 @@
 """The reader for catalogues of galaxy shapes."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import replace
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.table import Table
+from astropy.table import Table, vstack
+from tqdm import tqdm
 
 from halolib.catalogues.cleaning import (
     ColumnMap,
@@ -17,22 +19,28 @@ from halolib.catalogues.cleaning import (
     require,
 )
 from halolib.catalogues.columns import FIELDS, find_column, floats
+from halolib.catalogues.faulty_shapes import failed_shapes, near_repeats
 from halolib.catalogues.files import load_table
+from halolib.catalogues.footprint import Footprint
+from halolib.catalogues.large_files import LargeFile, open_large, row_ranges
+from halolib.catalogues.mean_shape import MeanShape
 from halolib.catalogues.presets import Preset, survey_preset
-from halolib.catalogues.response import SourceArrays, calibrated_arrays
+from halolib.catalogues.redshifts import read_distributions
+from halolib.catalogues.response import AXIS_SIGNS, SourceArrays, calibrated_arrays
 from halolib.errors import InputError
+from halolib.paths import resource
 
 _NEEDED = ("ra", "dec", "e1", "e2")
-_NOISE_AND_CALIBRATION = (
-    *("sigma_e", "e_rms", "weight"),
-    *("m", "c1", "c2", "response", "r11", "r22", "r_selection"),
-)
+_NOISE = ("sigma_e", "e_rms", "weight")
+_CALIBRATION = ("m", "c1", "c2", "response", "r11", "r22", "r_selection")
+_FIELDS = (*_NEEDED, "z", "z_err", "z_bin", *_NOISE, *_CALIBRATION)
 #: Two rows that agree in all of these are the same galaxy.
 IDENTITY = ("ra", "dec", "e1", "e2", "z", "z_bin")
 #: Reasons for which a catalogue itself sets rows aside.
-BY_CHOICE = ("zero weight", "in no bin", "not selected")
+BY_CHOICE = ("zero weight", "in no bin", "not selected", "e1 = e2 = 0")
 #: The largest component of each kind. Noise takes a measured shape beyond 1, but not this far.
 _LARGEST = {"shear": 2.5, "distortion": 4.0}
+_SCAN_ROWS = 2**19
 
 
 def read_sources(
@@ -44,122 +52,264 @@ def read_sources(
     x_axis: str | None = None,
     shape_noise: float | None = None,
     nz: Any = None,
+    footprint: Footprint | None = None,
+    table: str | int | None = None,
 ) -> Table:
-    """Read a catalogue of galaxy shapes from a path, a Table or a DataFrame.
+    """Read a catalogue of galaxy shapes.
 
-    It needs ``ra``, ``dec``, ``e1``, ``e2``, and either ``z`` (with ``z_err`` if known) or
-    ``z_bin`` and `nz`. It may have ``sigma_e``, ``weight`` and calibration columns.
+    Parameters
+    ----------
+    source : path, Table or DataFrame
+        It needs ``ra`` and ``dec`` in degrees, ``e1``, ``e2``, and either ``z`` (with ``z_err`` if
+        known) or ``z_bin`` and `nz`. It may have ``sigma_e``, ``weight`` and calibration columns.
+    columns : dict, optional
+        Our name for a column, and the file's.
+    survey : str, optional
+        A preset, such as "kids-1000", which sets the columns, conventions and calibration.
+    kind : {"shear", "distortion"}
+        What the shapes are. It has no default.
+    x_axis : {"east", "west", "north", "south"}
+        Where the x axis points, along which e1 is positive. The y axis is north for the first two
+        and east for the others. It has no default.
+    shape_noise : float, optional
+        The intrinsic scatter of one component, which a distortion needs.
+    nz : dict, list, Table or path, optional
+        For each bin's number, a table or file of ``z`` and ``n``, the density dn/dz. A lone table
+        serves all sources, unless it has a column for each bin.
+    footprint : Footprint, optional
+        Keep only this part of the sky, and only the columns that are used. A FITS, Parquet or HDF5
+        file of any size then takes only the memory of what is kept.
+    table : str or int, optional
+        The extension of a FITS file, or the path in an HDF5 file.
 
-    `kind` is "shear" or "distortion", and `x_axis`, "east" or "west", is where the x axis of e1
-    and e2 points. Neither has a default: give them, or name a `survey`. `shape_noise` is the
-    intrinsic scatter of one component, which a distortion needs. `nz` maps each bin's number to a
-    table (or path) of ``z`` and ``n``, the density dn/dz; a lone table serves all sources.
+    Returns
+    -------
+    astropy.table.Table
+        The shapes as they were, with their conventions in ``meta``. Rows that lack a needed value,
+        have e1 = e2 = 0 or repeat another are dropped, and counted in ``meta["report"]``.
 
-    The shapes are left as they are, and the conventions go in ``meta``. Rows that lack a needed
-    value or repeat another are dropped, and counted in ``meta["report"]``.
+    Examples
+    --------
+    >>> shapes = {"ra": [10.0], "dec": [0.0], "e1": [0.1], "e2": [-0.2], "z": [0.8]}
+    >>> read_sources(shapes, kind="shear", x_axis="west").meta["x_axis"]
+    'west'
     """
-    options = {"kind": kind, "x_axis": x_axis, "shape_noise": shape_noise}
-    table, report = read_part(source, columns, survey, nz, **options)
+    reader = SourceReader(columns, survey, kind, x_axis, shape_noise, nz, table)
+    if footprint is None:
+        whole, chosen, preset = reader.named(source)
+        mean = MeanShape(preset)
+        mean.add(whole)
+    else:
+        whole, chosen, preset, mean = _within(footprint, source, reader)
+    sources, report = reader.checked(whole, chosen, preset)
     judge(report, BY_CHOICE)
-    return table
+    mean.apply(sources)
+    return sources
 
 
 def source_arrays(sources: Any) -> SourceArrays:
-    """A table from `read_sources` as plain arrays, in the one convention of the lensing code."""
+    """Sources as plain arrays, in the one convention of the lensing code.
+
+    Parameters
+    ----------
+    sources : astropy.table.Table
+        From `read_sources`. Only the ranges of its values are checked again.
+
+    Returns
+    -------
+    SourceArrays
+        ``ra``, ``dec``, ``e1`` and ``e2`` with the x axis east and the additive bias removed, each
+        source's inverse variance ``weight`` and its ``response`` to shear, and the redshifts.
+    """
     return calibrated_arrays(read_sources(sources))
 
 
-def read_part(
-    source: Any, columns: ColumnMap | None, survey: str | None = None, nz: Any = None, **given: Any
-) -> tuple[Table, dict[str, Any]]:
-    """`read_sources` for part of a catalogue, which may be empty. Returns its report as well."""
-    preset = survey_preset(survey) if survey else Preset()
-    expected = [*_NEEDED, *preset.columns.values(), *filter(None, (columns or {}).values())]
-    table = load_table(source, expected)
-    if survey and "report" in table.meta and table.meta.get("survey") == survey:  # Read before.
-        preset = replace(preset, columns={}, optional={}, z_edges=(), m=(), selection=())
-    fields = (*_NEEDED, "z", "z_err", "z_bin", *_NOISE_AND_CALIBRATION)
-    present = {ours: name for ours, name in preset.optional.items() if find_column(table, [name])}
-    mapping = {**preset.columns, **present, **(columns or {})}
-    table, chosen = load_columns(table, fields, mapping)
-    meta = table.meta
-    meta.update(_conventions(table, preset, given), **({"survey": survey} if survey else {}))
-    if nz is not None:
-        meta["nz"] = _distributions(nz, preset)
-    require(table, _NEEDED, "sources")
+@dataclass(frozen=True)
+class SourceReader:
+    """The arguments of `read_sources`, and its steps for any part of a catalogue."""
 
-    largest = _LARGEST[meta["kind"]]
-    shape = replace(FIELDS["e1"], low=-largest, high=largest)
-    narrower = {"e1": shape, "e2": shape, "z": replace(FIELDS["z"], high=9.9)}  # 9.99 means none
-    for name in fields:
-        if name in table.colnames:
-            clean(table, name, narrower.get(name))
-    unselected = _apply_preset(table, preset)
-    if "weight" in table.colnames:
-        unselected["zero weight"] = np.asarray(table["weight"]) == 0
-    needed = [*_NEEDED, _redshift_column(table)]
-    needed += [name for name in _NOISE_AND_CALIBRATION if name in table.colnames]
-    table, report = drop_unusable(table, "sources", chosen, needed, IDENTITY, unselected)
-    report["notes"] = []
-    if absent := ", ".join(name for ours, name in preset.optional.items() if ours not in mapping):
-        report["notes"].append(f"The file lacks {absent}, so what depends on them is not applied.")
-    if preset.z_edges and "nz" not in meta:
-        report["notes"].append("Without `nz`, photo-zs are taken as exact, which biases masses.")
-    if "nz" in meta:
-        known = list(map(int, meta["nz"]))
-        if not (covered := np.isin(np.asarray(table["z_bin"]), known)).all():
-            raise InputError(
-                f"Some sources are in z_bin {table['z_bin'][~covered][0]:g}, but `nz` has only "
-                f"bins {known}. Add that bin's n(z), or remove its sources."
+    columns: ColumnMap | None
+    survey: str | None
+    kind: str | None
+    x_axis: str | None
+    shape_noise: float | None
+    nz: Any
+    table: str | int | None
+
+    @property
+    def preset(self) -> Preset:
+        """The survey's conventions."""
+        return survey_preset(self.survey) if self.survey else Preset()
+
+    @property
+    def expected(self) -> list[str]:
+        """Names by which to know the table of shapes among others."""
+        mapped = filter(None, (self.columns or {}).values())
+        return [*_NEEDED, *self.preset.columns.values(), *mapped]
+
+    def named(self, source: Any) -> tuple[Table, dict[str, str], Preset]:
+        """The table with our names and conventions, its own names, and what is left to apply."""
+        table, preset = load_table(source, self.expected), self.preset
+        if self.survey and "report" in table.meta and table.meta.get("survey") == self.survey:
+            preset = Preset(preset.kind, preset.x_axis, preset.shape_noise, bins=preset.bins)
+        present = {
+            ours: name for ours, name in preset.optional.items() if find_column(table, [name])
+        }
+        mapping = {**preset.columns, **present, **(self.columns or {})}
+        table, chosen = load_columns(table, _FIELDS, mapping)
+        self._set_conventions(table, preset)
+        require(table, _NEEDED, "sources")
+        return table, chosen, preset
+
+    def used_columns(self, file: LargeFile) -> list[str]:
+        """The file's names for the columns that matter. A mistake shows in its first rows."""
+        if not (rows := sum(file.blocks)):
+            raise InputError("The table of sources has no rows.")
+        head = file.read(slice(0, min(rows, 100)), file.names)
+        used = {*self.named(head)[1].values(), "m_selection"}
+        used.update(filter(None, (self.columns or {}).values()))
+        return [name for name in file.names if name in used]
+
+    def checked(
+        self, table: Table, chosen: dict[str, str], preset: Preset
+    ) -> tuple[Table, dict[str, Any]]:
+        """The usable rows of what `named` gave, which may be none, and a report."""
+        meta, earlier = table.meta, table.meta.get("report")
+        if self.nz is not None:
+            meta["nz"] = read_distributions(self.nz, preset.bins)
+        elif preset.nz and "nz" not in meta:
+            meta["nz"] = read_distributions(resource("data", preset.nz), preset.bins)
+
+        largest = _LARGEST[meta["kind"]]
+        shape = replace(FIELDS["e1"], low=-largest, high=largest)
+        narrower = {"e1": shape, "e2": shape, "z": replace(FIELDS["z"], high=9.9)}  # 9.99 is none
+        for name in _FIELDS:
+            if name in table.colnames:
+                clean(table, name, narrower.get(name))
+        unselected = _apply_preset(table, preset)
+        if "weight" in table.colnames:
+            unselected["zero weight"] = np.asarray(table["weight"]) == 0
+        unselected["e1 = e2 = 0"] = failed_shapes(table)
+        needed = [*_NEEDED, _redshift_column(table)]
+        needed += [name for name in (*_NOISE, *_CALIBRATION) if name in table.colnames]
+        table, report = drop_unusable(table, "sources", chosen, needed, IDENTITY, unselected)
+
+        is_new = not isinstance(earlier, dict) or earlier.get("kept") != report["read"]
+        if is_new and (repeats := near_repeats(table)).any():
+            table = table[~repeats]
+            report["dropped"]["repeated"] = report["dropped"].get("repeated", 0) + int(
+                repeats.sum()
             )
-    return table, report
+            report["kept"] = len(table)
+            table.meta["report"] = report
+        report["notes"] = []
+        mapped = {*chosen, *(self.columns or {})}
+        if absent := ", ".join(
+            name for ours, name in preset.optional.items() if ours not in mapped
+        ):
+            report["notes"].append(
+                f"The file lacks {absent}, so what depends on them is not applied."
+            )
+        _require_distributions(table)
+        return table, report
+
+    def _set_conventions(self, table: Table, preset: Preset) -> None:
+        """Take each from the user, or else from the survey, or else from an earlier reading."""
+        meta = table.meta
+        for name in ("kind", "x_axis", "shape_noise"):
+            choices = (getattr(self, name), getattr(preset, name), meta.get(name))
+            meta[name] = next((choice for choice in choices if choice is not None), None)
+        if self.survey:
+            meta["survey"] = self.survey
+        if self.survey and meta["x_axis"] is None:
+            raise InputError(
+                f"Catalogues of {self.survey} shapes differ in their axes, and the wrong one "
+                "erases the signal. Give x_axis='north' if e1 > 0 is north–south, as in the "
+                "catalogue that Han et al. used, or x_axis='east' if it is east–west."
+            )
+        for name, allowed in (("kind", _LARGEST), ("x_axis", AXIS_SIGNS)):
+            if meta[name] not in allowed:
+                raise InputError(
+                    f"`{name}` must be {' or '.join(map(repr, allowed))}, not {meta[name]!r}. It "
+                    "has no default, as a wrong one spoils the signal: give it, or name a `survey`, "
+                    "in read_sources or in a chapter's `shape_options`."
+                )
+        if meta["shape_noise"] is not None:
+            meta["shape_noise"] = noise = float(meta["shape_noise"])
+            if not 0 <= noise < 1:
+                raise InputError(
+                    f"`shape_noise` is the scatter of one component, from 0 to 1, not {noise}."
+                )
+        elif meta["kind"] == "distortion" and not {"e_rms", "response"} & set(table.colnames):
+            raise InputError(
+                "A distortion needs `shape_noise` (about 0.4), which sets its response to shear."
+            )
 
 
-def _conventions(table: Table, preset: Preset, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Each convention from the user, or else from the survey, or else from an earlier reading."""
-    found: dict[str, Any] = {}
-    for name in ("kind", "x_axis", "shape_noise"):
-        choices = (given.get(name), getattr(preset, name), table.meta.get(name))
-        found[name] = next((choice for choice in choices if choice is not None), None)
-    for name, allowed in (("kind", ("shear", "distortion")), ("x_axis", ("east", "west"))):
-        if found[name] not in allowed:
-            raise InputError(
-                f"`{name}` must be {allowed[0]!r} or {allowed[1]!r}, not {found[name]!r}. "
-                "It has no default, as a wrong one spoils the signal: give it to read_sources, "
-                "or name a survey."
-            )
-    if found["shape_noise"] is not None:
-        found["shape_noise"] = noise = float(found["shape_noise"])
-        if not 0 <= noise < 1:
-            raise InputError(
-                f"`shape_noise` is the scatter of one component, from 0 to 1, not {noise}."
-            )
-    elif found["kind"] == "distortion" and not {"e_rms", "response"} & set(table.colnames):
-        raise InputError(
-            "A distortion needs `shape_noise` (about 0.4), which sets its response to shear."
+def _parts(source: Any, reader: SourceReader) -> Iterator[Any]:
+    """A file's used columns, some rows at a time; or the source whole, if it cannot be split."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        with open_large(path, reader.expected, reader.table) as file:
+            if file:
+                names, ranges = reader.used_columns(file), row_ranges(file.blocks, _SCAN_ROWS)
+                for rows in tqdm(
+                    ranges, f"Reading {path.name}", delay=2, leave=False, disable=None
+                ):
+                    yield file.read(rows, names)
+                return
+    yield source
+
+
+def _within(
+    footprint: Footprint, source: Any, reader: SourceReader
+) -> tuple[Table, dict[str, str], Preset, MeanShape]:
+    """What `SourceReader.named` gives, for part of the sky, and the mean shape of the whole."""
+    kept, mean = [], None
+    for part in _parts(source, reader):
+        table, chosen, preset = reader.named(part)
+        mean = mean or MeanShape(preset)
+        mean.add(table)
+        table.keep_columns([name for name in table.colnames if name in (*chosen, "m_selection")])
+        inside = footprint.contains(
+            floats(table, "ra", copy=False), floats(table, "dec", copy=False)
         )
-    return found
+        kept.append(table[np.flatnonzero(inside)])
+    if mean is None or not any(map(len, kept)):
+        raise InputError(
+            f"No source lies in the sky that is needed, {footprint.summary}. "
+            "Check that the shapes and the lenses cover the same fields."
+        )
+    meta = kept[0].meta
+    for table in kept:
+        table.meta = {}
+    whole = vstack(kept)
+    whole.meta = meta
+    return whole, chosen, preset, mean
 
 
 def _apply_preset(table: Table, preset: Preset) -> dict[str, np.ndarray]:
-    """Add the survey's bins and multiplicative bias, and return the rows that it does not use."""
+    """Add the survey's bins and calibration, and return the rows that it does not use."""
     unselected = {}
     if preset.optional.get("selected") and "selected" in table.colnames:
         unselected["not selected"] = floats(table, "selected") != 1
-    if preset.z_edges and "z" in table.colnames:
-        # Z_B comes in steps of 0.01 as float32, in which 0.3 lies just above the edge at 0.3.
-        index = np.digitize(floats(table, "z").round(5), preset.z_edges, right=True)
-        table["z_bin"] = np.take([-1, *preset.bins, -1], index)
     if preset.bins:
-        require(table, ["z_bin"], "sources")
-        bins = floats(table, "z_bin")
-        unselected["in no bin"] = ~np.isin(bins, preset.bins)
+        if not (preset.z_edges and "z" in table.colnames):
+            require(table, ["z_bin"], "sources")
+        index = preset.bin_index(table)
+        unselected["in no bin"] = index == len(preset.bins)
+        if preset.z_edges:
+            table["z_bin"] = np.take([*preset.bins, -1], index)
         if preset.m and "m" not in table.colnames:
-            table["m"] = np.interp(bins, preset.bins, preset.m)
+            table["m"] = np.take([*preset.m, 0], index)
+    if preset.c_is_shear:
+        e_rms = floats(table, "e_rms", default=table.meta["shape_noise"])
+        for name in {"c1", "c2"} & set(table.colnames):
+            table[name] = table[name] * 2 * (1 - e_rms**2)
     terms = [
-        factor * ((floats(table, name) - edge) / width < 1) / abs(width)
-        for name, edge, width, factor in preset.selection
-        if name in table.colnames
+        bias.factor * ((floats(table, bias.column) - bias.edge) / bias.width < 1) / abs(bias.width)
+        for bias in preset.selection
+        if bias.column in table.colnames
     ]
     if terms:
         table["m_selection"] = sum(terms)
@@ -174,46 +324,17 @@ def _redshift_column(table: Table) -> str:
         require(table, ["z"], "sources")
         return "z"
     if "z_bin" not in table.colnames and len(table.meta["nz"]) == 1:
-        table["z_bin"] = np.full(len(table), float(*table.meta["nz"]))
+        (label,) = table.meta["nz"]
+        table["z_bin"] = np.full(len(table), float(label))
     require(table, ["z_bin"], "sources")
     return "z_bin"
 
 
-def _by_bin(table: Table) -> dict[int, Any]:
-    """A lone n(z), or the bins of a table with Z_MID, BIN1, BIN2..., as surveys publish them."""
-    bins = {int(name[3:]): name for name in table.colnames if re.fullmatch(r"BIN\d+", name)}
-    if bins and "Z_MID" in table.colnames:
-        return {label: {"z": table["Z_MID"], "n": table[name]} for label, name in bins.items()}
-    return {0: table}
-
-
-def _distributions(nz: Any, preset: Preset) -> dict[str, dict[str, list[float]]]:
-    """Each bin's redshifts and their probabilities, as plain lists that any header can hold."""
-    if isinstance(nz, list | tuple):
-        nz = dict(enumerate(nz))
-    elif not isinstance(nz, Mapping) or "z" in nz:
-        nz = _by_bin(load_table(nz, ("z", "n", "Z_MID", "BIN1")))
-    try:
-        tables = {int(label): table for label, table in nz.items()}
-    except ValueError as error:
-        raise InputError(f"The keys of `nz` must be bin numbers, not {list(nz)}.") from error
-    if preset.bins and len(tables) == len(preset.bins):  # Counted from 0 or from 1, it is the same.
-        tables = dict(zip(map(int, preset.bins), map(tables.get, sorted(tables)), strict=True))
-    result = {}
-    for label, source in tables.items():
-        table = load_columns(source, ("z", "n"), None)[0]
-        if not {"z", "n"} <= set(table.colnames):
+def _require_distributions(table: Table) -> None:
+    if "nz" in table.meta:
+        known = list(map(int, table.meta["nz"]))
+        if not (covered := np.isin(np.asarray(table["z_bin"]), known)).all():
             raise InputError(
-                f"The n(z) of bin {label} has the columns {table.colnames}. Name them z, for the "
-                "middle of each step in redshift, and n."
+                f"Some sources are in z_bin {table['z_bin'][~covered][0]:g}, but `nz` has only "
+                f"bins {known}. Add that bin's n(z), or remove its sources."
             )
-        table = table[np.argsort(floats(table, "z"))]
-        z, n = floats(table, "z"), floats(table, "n")
-        if not (np.all((z >= 0) & (z <= FIELDS["z"].high) & (n >= 0)) and 0 < n.sum() < np.inf):
-            raise InputError(
-                f"The n(z) of bin {label} must have z from 0 to {FIELDS['z'].high:g}, "
-                "and n that is never negative or missing, and not all 0."
-            )
-        n = n * np.gradient(z) if np.ptp(z) else n
-        result[str(label)] = {"z": z.tolist(), "probability": (n / n.sum()).tolist()}
-    return result

@@ -1,32 +1,32 @@
 """Source catalogues that are too large for memory, read a chunk at a time."""
 
 import functools
+import hashlib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.table import Table
+from astropy.table import Table, vstack
 from tqdm import tqdm
 
 from halolib.catalogues.cleaning import ColumnMap, judge, row_hashes
-from halolib.catalogues.files import layout, load_rows
+from halolib.catalogues.columns import floats
+from halolib.catalogues.faulty_shapes import near_repeats
+from halolib.catalogues.large_files import LargeFile, is_gzipped, open_large, row_ranges
+from halolib.catalogues.mean_shape import MeanShape
 from halolib.catalogues.response import catalogue_sums
-from halolib.catalogues.sources import BY_CHOICE, IDENTITY, read_part
+from halolib.catalogues.sources import BY_CHOICE, SourceReader
+from halolib.catalogues.writers import write_table
 from halolib.errors import HalolibWarning, InputError
+from halolib.paths import cache_folder
 
-#: A chunk of a file with many columns has fewer rows, so as to stay under this size.
-MAX_CHUNK_BYTES = 200_000_000
-
-_SUFFIXES = {".parquet", ".parq", ".pq", ".fits", ".fit", ".csv", ".ecsv", ".cat"}
+_SUFFIXES = {".parquet", ".parq", ".pq", ".fits", ".fit", ".csv", ".ecsv", ".cat", ".h5", ".hdf5"}
 _SAMPLE = 50_000
-
-Part = tuple[Path, slice | None]
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,29 @@ class SourceStream:
     def __len__(self) -> int:
         return self.report["kept"]
 
+    def __repr__(self) -> str:
+        return f"<SourceStream: {len(self):,} sources in {len(self.chunks):,} chunks>"
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some `rows` of the columns `names` of a file, or else all of it."""
+
+    file: Path
+    rows: slice | None = None
+    names: tuple[str, ...] = ()
+
+    def read(self, reader: SourceReader) -> tuple[Table, dict[str, Any]]:
+        try:
+            source: Any = self.file
+            if self.rows:
+                with open_large(self.file, reader.expected, reader.table) as file:
+                    assert file is not None
+                    source = file.read(self.rows, self.names)
+            return reader.checked(*reader.named(source))
+        except InputError as error:
+            raise InputError(f"In {self.file.name}: {error}") from error
+
 
 def stream_sources(
     path: str | os.PathLike[str],
@@ -53,49 +76,88 @@ def stream_sources(
     x_axis: str | None = None,
     shape_noise: float | None = None,
     nz: Any = None,
+    table: str | int | None = None,
 ) -> SourceStream:
-    """Open a Parquet or FITS file, or a folder of tiles, in chunks of at most `chunk_size` rows.
+    """Open a catalogue of shapes that is too large for memory.
 
-    The other arguments are those of `read_sources`. The catalogue is read through once here, to
-    check it and to take the means that set weights and responses. A tile of text or of compressed
-    FITS cannot be split, and makes one chunk.
+    It is read through once here, to check it and to take the means that set weights and responses.
+
+    Parameters
+    ----------
+    path : path
+        A FITS, Parquet or HDF5 file, or a folder of tiles. The used columns of gzipped FITS are
+        unpacked once, into the cache. A tile of text cannot be split, and makes one chunk.
+    columns, survey, kind, x_axis, shape_noise, nz, table
+        As for `read_sources`.
+    chunk_size : int
+        The most rows that are held at a time.
+
+    Returns
+    -------
+    SourceStream
+        It goes wherever sources do in `LensingLikelihood` and `stack`.
     """
     if chunk_size < 1:
         raise InputError(f"`chunk_size` must be a positive number of rows, not {chunk_size}.")
-    options = {"columns": columns, "survey": survey, "nz": nz}
-    options |= {"kind": kind, "x_axis": x_axis, "shape_noise": shape_noise}
-    parts = [part for file in _tiles(Path(path)) for part in _parts(file, int(chunk_size))]
+    reader = SourceReader(columns, survey, kind, x_axis, shape_noise, nz, table)
+    parts = [part for file in _tiles(Path(path)) for part in _parts(file, int(chunk_size), reader)]
     total: dict[str, Any] = {"table": "sources", "read": 0, "kept": 0}
     total |= {"dropped": Counter(), "masked": Counter()}
     sums: dict[str, Any] = {}
-    filled, sample = [], np.empty(0, np.uint64)
+    filled, sample, mean = [], None, MeanShape(reader.preset)
     for part in tqdm(parts, "Checking sources", delay=2, leave=False, disable=None):
-        table, report = _read(part, options)
+        chunk, report = part.read(reader)
         for key in ("read", "kept"):
             total[key] += report[key]
         for key in ("dropped", "masked"):
             total[key].update(report[key])
-        if not len(table):
+        if not len(chunk):
             continue
         if total.setdefault("columns", report["columns"]).keys() != report["columns"].keys():
             raise InputError(
-                f"{part[0].name} has the columns {list(report['columns'])}, but earlier tiles have "
-                f"{list(total['columns'])}. All tiles must have the same."
+                f"{part.file.name} has the columns {list(report['columns'])}, but earlier tiles "
+                f"have {list(total['columns'])}. All tiles must have the same."
             )
         total["notes"] = report["notes"]
         filled.append(part)
-        sums = {name: sums.get(name, 0) + value for name, value in catalogue_sums(table).items()}
-        # The rows with the smallest hashes are a fair sample, which holds all copies of a row.
-        hashes = row_hashes(table, [name for name in IDENTITY if name in table.colnames])
-        sample = np.sort(np.append(sample, hashes))[:_SAMPLE].copy()
+        sums = {name: sums.get(name, 0) + value for name, value in catalogue_sums(chunk).items()}
+        mean.add(chunk)
+        sample = _sampled(chunk, sample)
     total |= {key: dict(total[key]) for key in ("dropped", "masked")}
     judge(total, BY_CHOICE)
-    if repeated := np.mean(np.append(False, sample[1:] == sample[:-1])):
+    _judge_repeats(sample)
+    return SourceStream(
+        [functools.partial(_chunk, each, reader, sums, mean) for each in filled], total
+    )
+
+
+def _chunk(part: _Part, reader: SourceReader, sums: dict[str, Any], mean: MeanShape) -> Table:
+    table = part.read(reader)[0]
+    mean.apply(table)
+    table.meta["sums"] = sums
+    return table
+
+
+def _sampled(chunk: Table, earlier: Table | None) -> Table:
+    """The rows whose rough place and shape hash lowest: a fair sample that holds their repeats."""
+    steps = {"ra": 0.1, "dec": 0.1, "e1": 0.1, "e2": 0.1}
+    rows = Table({name: floats(chunk, name, copy=False) for name in steps}, copy=False)
+    rough = Table({name: np.floor(rows[name] / step) for name, step in steps.items()}, copy=False)
+    rows["hash"] = row_hashes(rough, steps)
+    if earlier is not None:
+        if len(earlier) == _SAMPLE:
+            rows = rows[rows["hash"] < earlier["hash"][-1]]
+        rows = vstack([earlier, rows])
+    return rows[np.argsort(rows["hash"].data)[:_SAMPLE]]
+
+
+def _judge_repeats(sample: Table) -> None:
+    exact = 1 - len(np.unique(row_hashes(sample, ["ra", "dec", "e1", "e2"]))) / len(sample)
+    if repeated := max(exact, near_repeats(sample).mean()):
         message = f"About {repeated:.3%} of the sources repeat one in another chunk or tile."
         if repeated > 1e-3:
             raise InputError(f"{message} Trim the tiles so that they do not overlap.")
-        warnings.warn(f"{message} They count twice.", HalolibWarning, stacklevel=2)
-    return SourceStream([functools.partial(_chunk, part, options, sums) for part in filled], total)
+        warnings.warn(f"{message} They count twice.", HalolibWarning, stacklevel=3)
 
 
 def _tiles(path: Path) -> list[Path]:
@@ -114,30 +176,29 @@ def _tiles(path: Path) -> list[Path]:
     return tiles
 
 
-def _parts(file: Path, chunk_size: int) -> list[Part]:
-    """Ranges of rows that end where the file's own blocks do, so that none is decoded twice."""
-    if (found := layout(file)) is None:
-        return [(file, None)]
-    blocks, row_bytes = found
-    size = max(1, min(chunk_size, MAX_CHUNK_BYTES // row_bytes))
-    edges = [0]
-    for start, stop in pairwise(np.cumsum([0, *blocks]).tolist()):
-        for edge in np.linspace(start, stop, 1 - (start - stop) // size).astype(int)[1:].tolist():
-            if len(edges) > 1 and edge - edges[-2] <= size:
-                edges.pop()
-            edges.append(edge)
-    return [(file, slice(start, stop)) for start, stop in pairwise(edges)]
+def _parts(path: Path, chunk_size: int, reader: SourceReader) -> Iterator[_Part]:
+    with open_large(path, reader.expected, reader.table) as file:
+        if file is None:
+            yield _Part(path)
+            return
+        try:
+            names, ranges = reader.used_columns(file), row_ranges(file.blocks, chunk_size)
+        except InputError as error:
+            raise InputError(f"In {path.name}: {error}") from error
+        if is_gzipped(path):
+            yield from map(_Part, _unpacked(path, file, names, ranges))
+        else:
+            yield from (_Part(path, rows, tuple(names)) for rows in ranges)
 
 
-def _read(part: Part, options: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
-    file, rows = part
-    try:
-        return read_part(file if rows is None else load_rows(file, rows), **options)
-    except InputError as error:
-        raise InputError(f"In {file.name}: {error}") from error
-
-
-def _chunk(part: Part, options: dict[str, Any], sums: dict[str, Any]) -> Table:
-    table = _read(part, options)[0]
-    table.meta["sums"] = sums
-    return table
+def _unpacked(path: Path, file: LargeFile, names: list[str], ranges: list[slice]) -> list[Path]:
+    """A file in the cache for each range of rows, since gzip cannot start in the middle."""
+    status = path.stat()
+    identity = repr((path, status.st_size, status.st_mtime_ns, names, ranges))
+    folder = cache_folder() / "unpacked" / hashlib.sha256(identity.encode()).hexdigest()[:16]
+    tiles = [folder / f"{path.stem}.{rows.start}.fits" for rows in ranges]
+    progress = tqdm(ranges, f"Unpacking {path.name}", delay=2, leave=False, disable=None)
+    for rows, tile in zip(progress, tiles, strict=True):
+        if not tile.is_file():
+            write_table(file.read(rows, names), tile)
+    return tiles

@@ -1,5 +1,6 @@
 """Lenses with the sources behind them, and the cuts and halo that suit the pair."""
 
+import filecmp
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
 from halolib.catalogues.sky import unit_vectors
-from halolib.catalogues.sources import read_sources
 from halolib.cosmology import C_LIGHT, angular_diameter_distance, cosmology_of
 from halolib.errors import InputError
 from halolib.groups.han import han_relations
@@ -28,19 +28,40 @@ from halolib.lensing.models import PowerLaw, predict_masses
 from halolib.lensing.nfw import NFW
 from halolib.lensing.simulate import simulate_sources
 from halolib.lensing.systematics import NO_SYSTEMATICS
-from halolib.mocks import SELECTIONS, light_cone
-from halolib.paths import cached
+from halolib.mocks import MODELS, SELECTIONS, light_cone
+from halolib.paths import cached, resource
+from halolib.published.units import H_POWERS, from_paper
 from halolib.samples.galaxies import Sample, galaxy_sample, mock_sample
+from halolib.samples.user_files import sources_within, stellar_masses_of
+
+#: Sources reach at least this many degrees beyond the lenses, and a file's this many Mpc as well.
+_MARGIN, _REACH = 0.5, 3.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LensSample:
     """All that a lensing chapter starts from.
 
-    `provenance` says whether the lenses, and then the shapes, are "observed" or "simulated".
-    `footprint` is where the sources are. `model` is a power law in the sample's best proxy. `truth`
-    holds its parameters where the shapes were simulated from it. `parent` is the catalogue that
-    the lenses were measured from.
+    Attributes
+    ----------
+    label : str
+        The lenses and the shapes, in words.
+    provenance : (str, str)
+        Whether the lenses, and then the shapes, are "observed" or "simulated".
+    lenses, sources : astropy.table.Table
+        As `read_lenses` and `read_sources` give them.
+    footprint : Footprint
+        Where the sources are.
+    cosmology, cuts, halo
+        What suits them, for `LensingLikelihood`.
+    model : PowerLaw
+        A power law in the sample's best proxy.
+    truth : dict or None
+        Its parameters, where the shapes were simulated from it.
+    parent : Sample or None
+        The galaxies from which the lenses were measured.
+    shapes : str
+        The name of the file of shapes, or "" if there is none.
     """
 
     label: str
@@ -54,6 +75,16 @@ class LensSample:
     halo: NFW = NFW()  # noqa: RUF009
     truth: dict[str, float] | None = None
     parent: Sample | None = None
+    shapes: str = ""
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.lenses):,} lenses, {len(self.sources):,} sources"
+        return f"<LensSample: {self.label}; {sizes}>"
+
+    @property
+    def measured(self) -> bool:
+        """Whether both the lenses and the shapes are observed."""
+        return self.provenance == ("observed", "observed")
 
     @property
     def input_masses(self) -> Array:
@@ -63,7 +94,17 @@ class LensSample:
         return predict_masses(self.model, self.truth, self.lenses)
 
     def likelihood(self, **changes: Any) -> LensingLikelihood:
-        """The sample's likelihood, with any of `LensingLikelihood`'s arguments changed."""
+        """The sample's likelihood.
+
+        Parameters
+        ----------
+        **changes
+            Arguments of `LensingLikelihood`, in place of the sample's.
+
+        Returns
+        -------
+        LensingLikelihood
+        """
         names = "lenses", "sources", "cuts", "halo", "cosmology"
         return LensingLikelihood(**{name: getattr(self, name) for name in names} | changes)
 
@@ -74,30 +115,75 @@ def lens_sample(
     columns: dict[str, str] | None = None,
     shapes: str | Path = "",
     shape_options: dict[str, Any] | None = None,
+    stellar_masses: str | Path = "",
     centre: str = "galaxy",
     seed: int = 0,
     **simulation: Any,
 ) -> LensSample:
     """Lenses and sources for a catalogue's name or path.
 
-    - "gama", "mock" or "auto": groups of three or more members above r = 19.4 in G09, G12 and G15,
-      which is near Han's sample.
-    - "cosmos": real shapes behind X-ray groups, about the `centre` "galaxy" or "xray".
-    - Anything else that `galaxy_sample` takes. Without luminosities, the calibrated virial mass is
-      the proxy and sets the outer cut.
-    - A file in which no group id repeats is a table of lenses. It gets the paper's cuts if it has
-      the columns for them, and otherwise an annulus from 0.1 to 2 Mpc.
+    Parameters
+    ----------
+    catalogue : str or path
+        - "gama", "mock" or "auto": groups of three or more members above r = 19.4 in G09, G12 and
+          G15, which is near Han's sample. With `shapes`, "auto" is always GAMA.
+        - "cosmos": X-ray groups, with the real shapes behind them.
+        - Anything else that `galaxy_sample` takes. Without luminosities, the calibrated virial
+          mass is the proxy and sets the outer cut.
+        - A file in which no group id repeats is a table of lenses. It gets the paper's cuts if it
+          has the columns for them, and otherwise an annulus from 0.1 to 2 Mpc.
+    columns : dict, optional
+        Our names for the columns of that file, and its own.
+    shapes : path, optional
+        A file of shapes, of which only the sky near the lenses is read, once. Without one, shapes
+        are simulated: from Han's published luminosity relation, from the guessed masses, or with
+        log M = 13.5 for all.
+    shape_options : dict, optional
+        Arguments of `read_sources` for that file, such as ``{"survey": "kids-1000"}``.
+    stellar_masses : path, optional
+        A file of ``log_stellar_mass`` (or ``logmstar``) in Msun, which is joined to the galaxies
+        by a column that both have: ``CATAID``, ``galaxy_id`` or ``id``.
+    centre : {"galaxy", "xray"}
+        For "cosmos".
+    seed : int
+        For simulated shapes.
+    **simulation
+        Arguments of `simulate_sources`.
 
-    `shapes` is a file for `read_sources`, with its `shape_options`. Without one, shapes are
-    simulated with the `seed`, from Han's published luminosity relation, from the guessed masses,
-    or with log M = 13.5 for all. `simulation` goes to `simulate_sources`.
+    Returns
+    -------
+    LensSample
     """
-    if str(catalogue).lower() == "cosmos" and not shapes:
+    name = str(catalogue).lower()
+    if name == "cosmos":
+        if shapes:
+            raise InputError(
+                "The catalogue 'cosmos' comes with its own shapes: leave out `shapes`."
+            )
         return _cosmos(centre)
-    lenses, galaxies = _lenses(catalogue, columns)
+    if shapes and name == "auto":
+        catalogue = "gama"
+    lenses, galaxies = _lenses(catalogue, columns, stellar_masses)
     cosmology, survey = cosmology_of(lenses), galaxies and galaxies.survey
-    ra, dec = floats(lenses, "ra"), floats(lenses, "dec")
-    footprint = survey.footprint if survey else Footprint.around(ra, dec, 0.5)
+    provenance = galaxies.provenance if galaxies else "observed"
+    if shapes:
+        # Every chapter on one survey asks for the same sky, and so shares one reading of the file.
+        sky = _with_margin(survey.footprint) if survey else _sky_behind(lenses)
+        sources = sources_within(sky, shapes, shape_options or {})
+        simulated = sources.meta.get("provenance") == "simulated"
+        if not simulated and _is_ours(catalogue):
+            raise InputError(
+                f"The groups of {Path(catalogue).name!r} are simulated, so no shapes on the real "
+                "sky lie behind them. With `shapes`, give your own `catalogue`, or 'gama'."
+            )
+        step = 1 + len(sources) // 50_000
+        ra, dec = (floats(sources, name, copy=False)[::step] for name in ("ra", "dec"))
+        footprint = Footprint.around(ra, dec, 1e-3)
+    elif survey:
+        footprint = survey.footprint
+    else:
+        footprint = Footprint.around(floats(lenses, "ra"), floats(lenses, "dec"), _MARGIN)
+
     if survey and _has(lenses, "luminosity"):
         relation = han_relations(cosmology)["luminosity"]
         model, cuts = PowerLaw(**relation.pivots), Cuts(footprint=footprint)
@@ -107,30 +193,68 @@ def lens_sample(
         truth = {"log_mass": 13.5, "log_mass_guess": 1.0}
     else:
         model, cuts, truth = PowerLaw(), Cuts.annulus(0.1 * u.Mpc, 2 * u.Mpc), {"log_mass": 13.5}
-
-    if shapes:
-        sources, label = read_sources(shapes, **shape_options or {}), Path(shapes).name
-        some = sources[:: 1 + len(sources) // 50_000]
-        footprint = Footprint.around(floats(some, "ra"), floats(some, "dec"), 1e-3)
-    else:
+    if not shapes:
         log_mass = predict_masses(model, truth, lenses)
         sources = simulate_sources(lenses, log_mass, footprint, seed=seed, **simulation)
-        label = "simulated shapes"
+
+    file, shapes_are = Path(shapes).name, sources.meta.get("provenance", "observed")
     return LensSample(
-        f"{galaxies.label if galaxies else Path(catalogue).name} with {label}",
-        (
-            galaxies.provenance if galaxies else "observed",
-            sources.meta.get("provenance", "observed"),
-        ),
-        lenses,
-        sources,
-        footprint,
-        cosmology,
-        cuts,
-        model,
+        label=f"{galaxies.label if galaxies else Path(catalogue).name} with "
+        + (file or "simulated shapes"),
+        provenance=(provenance, "simulated" if provenance == "simulated" else shapes_are),
+        lenses=lenses,
+        sources=sources,
+        footprint=footprint,
+        cosmology=cosmology,
+        cuts=cuts,
+        model=model,
         truth=None if shapes else truth,
         parent=galaxies,
+        shapes=file,
     )
+
+
+def shapes_behind(
+    lenses: Table, shapes: str | Path, shape_options: dict[str, Any] | None = None
+) -> Table:
+    """The part of a file of shapes that lies near some lenses. It is read once, and cached.
+
+    Parameters
+    ----------
+    lenses : astropy.table.Table
+        With ``ra``, ``dec`` and ``z``.
+    shapes : path
+        A file of any size.
+    shape_options : dict, optional
+        Arguments of `read_sources`.
+
+    Returns
+    -------
+    astropy.table.Table
+        The sources in boxes that reach at least 3 Mpc, or 5°, beyond the lenses.
+    """
+    return sources_within(_sky_behind(read_lenses(lenses)), shapes, shape_options or {})
+
+
+def _sky_behind(lenses: Table) -> Footprint:
+    nearest = angular_diameter_distance(floats(lenses, "z"), cosmology_of(lenses)).min()
+    margin = float(np.clip(np.degrees(_REACH / nearest), _MARGIN, 5))
+    return Footprint.around(floats(lenses, "ra"), floats(lenses, "dec"), margin)
+
+
+def _with_margin(footprint: Footprint) -> Footprint:
+    return Footprint(
+        (first - _MARGIN, last + _MARGIN, max(south - _MARGIN, -90), min(north + _MARGIN, 90))
+        for first, last, south, north in footprint.boxes
+    )
+
+
+def _is_ours(catalogue: str | Path) -> bool:
+    """Whether a catalogue is one of our mocks, or our example file."""
+    path, example = Path(catalogue).expanduser(), resource("data", "examples")
+    if path.is_file():
+        return any(filecmp.cmp(path, file, shallow=False) for file in example.iterdir())
+    return str(catalogue).lower() in ("mock", "sage", *MODELS)
 
 
 def _has(table: Table, name: str) -> bool:
@@ -153,7 +277,9 @@ def _refuse_members(lenses: Table) -> None:
         )
 
 
-def _lenses(catalogue: str | Path, columns: dict[str, str] | None) -> tuple[Table, Sample | None]:
+def _lenses(
+    catalogue: str | Path, columns: dict[str, str] | None, stellar_masses: str | Path
+) -> tuple[Table, Sample | None]:
     """The lenses, and the galaxies that they were measured from unless the file held lenses."""
     if Path(catalogue).expanduser().is_file():
         table = load_columns(catalogue, ("group_id", "halo_id", "ra", "dec", "z"), columns)[0]
@@ -162,10 +288,14 @@ def _lenses(catalogue: str | Path, columns: dict[str, str] | None) -> tuple[Tabl
             lenses = read_lenses(catalogue, columns)
             if ids is None and "group_id" not in (columns or {}):
                 _refuse_members(lenses)
+            if stellar_masses:
+                lenses["log_central_stellar_mass"] = stellar_masses_of(lenses, stellar_masses)
             return lenses, None
     galaxies = galaxy_sample(catalogue, columns=columns)
     if str(catalogue).lower() in ("auto", "gama", "mock"):
         galaxies = _gama_one(galaxies)
+    if stellar_masses:
+        galaxies.galaxies["log_stellar_mass"] = stellar_masses_of(galaxies.galaxies, stellar_masses)
     lenses = read_lenses(galaxies.groups())
     if not _has(lenses, "log_mass_guess"):
         virial = floats(estimate_masses(lenses), "log_m200c_calibrated")
@@ -178,8 +308,21 @@ def mock_lens_sample(model: str = "alder", seed: int = 0, **simulation: Any) -> 
     """A mock's friends-of-friends groups under GAMA I's selection, with shapes lensed by the truth.
 
     Every halo in the cone lenses the shapes from its own centre and with its own mass, whether or
-    not a group was found in it, and the sources have redshift errors. The lenses carry
-    ``log_m200m_true``, the halo of their central galaxy. `simulation` goes to `simulate_sources`.
+    not a group was found in it, and the sources have redshift errors.
+
+    Parameters
+    ----------
+    model : {"alder", "birch", "cedar"}
+        The mock universe.
+    seed : int
+        For the light cone and its shapes.
+    **simulation
+        Arguments of `simulate_sources`.
+
+    Returns
+    -------
+    LensSample
+        The lenses carry ``log_m200m_true``, the halo of their central galaxy, in Msun.
     """
     galaxies = mock_sample(model, "gama1", seed, found=True)
     footprint, cosmology = SELECTIONS["gama1"].footprint, galaxies.cosmology
@@ -194,6 +337,34 @@ def mock_lens_sample(model: str = "alder", seed: int = 0, **simulation: Any) -> 
         PowerLaw(**han_relations(cosmology)["luminosity"].pivots),
         parent=galaxies,
     )
+
+
+def mock_groups(model: str, seed: int, cosmology: FLRW, min_members: int = 3) -> Table:
+    """The groups of `mock_lens_sample` without shapes, as a prediction for a real survey.
+
+    Parameters
+    ----------
+    model : {"alder", "birch", "cedar"}
+        The mock universe.
+    seed : int
+        For the light cone.
+    cosmology : astropy.cosmology.FLRW
+        The survey's, to whose h the mock's masses, luminosities and lengths are converted.
+    min_members : int
+        The fewest galaxies that a group may have.
+
+    Returns
+    -------
+    astropy.table.Table
+        Each group's ``n_members``, ``z``, mass proxies and ``log_m200m_true``.
+    """
+    sample = mock_sample(model, "gama1", seed, found=True)
+    groups = sample.groups(min_members)
+    quantities = {name: name for name in H_POWERS if name in groups.colnames}
+    converted = Table({"n_members": groups["n_members"]})
+    for name, quantity in (quantities | {"log_m200m_true": "log_mass"}).items():
+        converted[name] = from_paper(floats(groups, name), quantity, cosmology, sample.cosmology.h)
+    return converted
 
 
 @cached

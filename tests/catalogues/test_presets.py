@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::halolib.errors.HalolibWarning")
 N, GAMMA = 60_000, 0.05
 SURVEYS = ["sdss", "kids-1000", "kids-legacy", "des-y3", "hsc-y3", "cfhtlens"]
 Z = np.arange(0.005, 3, 0.01)
+AXIS = {"sdss": {"x_axis": "east"}}
 HSC = "i_hsmshaperegauss_"
 
 
@@ -92,7 +93,9 @@ def made_up(survey):
 def test_presets_give_back_the_shear(tmp_path, survey):
     file, nz, theirs, shear = made_up(survey)
     file.write(tmp_path / "shapes.fits")
-    sources = hl.read_sources(tmp_path / "shapes.fits", survey=survey, nz=nz)
+    sources = hl.read_sources(
+        tmp_path / "shapes.fits", survey=survey, nz=nz, **AXIS.get(survey, {})
+    )
     found = source_arrays(hl.read_sources(sources, survey=survey))
     ratio = (found.e1 + 1j * found.e2) / found.response / shear
     # HSC's selection bias is counted from a few hundred sources at the edges of the cuts.
@@ -142,7 +145,7 @@ def test_presets_match_dsigma(survey, monkeypatch):
         shear_responsivity_correction="e_rms" in theirs.colnames,
         selection_bias_correction="m_sel" in theirs.colnames,
     ).to_value(u.Msun / u.pc**2, cu.with_H0(DEFAULT_COSMOLOGY.H0))
-    sources = hl.read_sources(file, survey=survey, nz=nz)
+    sources = hl.read_sources(file, survey=survey, nz=nz, **AXIS.get(survey, {}))
     found = hl.stack(Table(lens), sources, edges, comoving=False, min_dz=0)["delta_sigma"]
     assert found[0] == pytest.approx(expected[0], rel=5e-3)
 
@@ -168,13 +171,16 @@ def test_a_preset_names_what_the_file_lacks():
         hl.read_sources(file, survey="DES Y3", nz=nz)
 
 
-def test_kids_in_its_ldac_layout_and_without_distributions(tmp_path):
+def test_kids_in_its_ldac_layout_brings_its_own_distributions(tmp_path):
     header, objects = (
         fits.table_to_hdu(t) for t in (Table({"card": ["x"]}), made_up("kids-1000")[0])
     )
     header.name = "LDAC_IMHEAD"
     fits.HDUList([fits.PrimaryHDU(), header, objects]).writeto(tmp_path / "kids.cat")
-    with pytest.warns(HalolibWarning, match="taken as exact"):
-        found = source_arrays(hl.read_sources(tmp_path / "kids.cat", survey="kids-1000"))
-    np.testing.assert_allclose(found.response[found.z.round(3) == 0.3], 1 - 0.009)
-    assert (found.z.min(), found.z.max()) == pytest.approx((0.11, 1.2))
+    sources = hl.read_sources(tmp_path / "kids.cat", survey="kids-1000")
+    found, photo_z = source_arrays(sources), np.round(sources["z"], 3)
+    np.testing.assert_allclose(found.response[photo_z == 0.3], 1 - 0.009)
+    assert (photo_z.min(), photo_z.max()) == pytest.approx((0.11, 1.2))
+    # The bins' mean redshifts rise from 0.26 to 0.98 (Asgari et al. 2021).
+    means = [z @ probability for z, probability in found.nz]
+    assert means == pytest.approx([0.26, 0.40, 0.56, 0.79, 0.98], abs=0.015)

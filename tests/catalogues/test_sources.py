@@ -115,7 +115,7 @@ def test_one_impossible_value_cannot_move_the_result(name, bad, read_before):
 def test_noisy_distortions_are_all_kept():
     table = shapes(200_000, scatter=0.7)
     assert np.abs(table["e1"]).max() > 2.5
-    assert len(hl.read_sources(table, survey="sdss")) == 200_000
+    assert len(hl.read_sources(table, survey="sdss", x_axis="east")) == 200_000
 
 
 def test_a_missing_redshift_error_takes_the_mean_of_the_others():

@@ -1,0 +1,211 @@
+"""Some rows of some columns of a FITS, Parquet or HDF5 file, without the rest in memory."""
+
+import contextlib
+import gzip
+import json
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count, pairwise
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from astropy.io import fits
+from astropy.table import Table
+
+from halolib.catalogues.files import META_KEYWORD
+from halolib.catalogues.text import arrow_column, simplified
+from halolib.errors import InputError
+
+#: Rows of FITS pass through a buffer of this size, which stays in the processor's cache.
+_BUFFER_BYTES = 2**19
+
+
+class LargeFile(Protocol):
+    """An open table with the columns `names`, stored in `blocks` of so many rows each."""
+
+    names: list[str]
+    blocks: list[int]
+
+    def read(self, rows: slice, names: Sequence[str]) -> Table:
+        """A range of rows of the columns `names`."""
+
+
+def is_gzipped(path: Path) -> bool:
+    """Whether a file can only be read from its start."""
+    with path.open("rb") as stream:
+        return stream.read(2) == b"\x1f\x8b"
+
+
+@contextlib.contextmanager
+def open_large(
+    path: Path, expected: Collection[str], table: str | int | None = None
+) -> Iterator[LargeFile | None]:
+    """Open the `table` of a file, or else the one with the `expected` columns.
+
+    It is None for a format that can only be read whole.
+    """
+    if not path.is_file():
+        raise InputError(f"There is no file {str(path)!r}.")
+    wanted = set(map(simplified, expected))
+    try:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
+            magic = stream.read(9)
+            stream.seek(0)
+            if magic == b"SIMPLE  =":
+                header = _fits_header(stream, wanted, table)
+                yield _Fits(stream, header) if header else None
+            elif magic.startswith(b"PAR1"):
+                yield _Parquet(stream)
+            elif magic.startswith(b"\x89HDF"):
+                import h5py
+
+                with h5py.File(path) as file:
+                    yield _Hdf5(file, wanted, table)
+            else:
+                yield None
+    except InputError:
+        raise
+    except (ValueError, OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path.name} cannot be read as a table: {error}") from error
+
+
+def row_ranges(blocks: Sequence[int], size: int) -> list[slice]:
+    """Ranges of at most `size` rows that end where blocks do, so that none is decoded twice."""
+    edges = [0]
+    for start, stop in pairwise(np.cumsum([0, *blocks]).tolist()):
+        pieces = -(-(stop - start) // size)
+        for edge in np.linspace(start, stop, pieces + 1).astype(int)[1:].tolist():
+            if len(edges) > 1 and edge - edges[-2] <= size:
+                edges.pop()
+            edges.append(edge)
+    return [slice(start, stop) for start, stop in pairwise(edges)]
+
+
+def _fits_header(stream: Any, wanted: set[str], table: str | int | None) -> fits.Header | None:
+    """Move to the data of a binary table. astropy would unpack a whole gzipped file to find it."""
+    for index in count():
+        if not stream.peek(1):
+            break
+        header = fits.Header.fromfile(stream)
+        if table is None:
+            names = {simplified(name) for name in header["TTYPE*"].values()}
+            found = len(names & wanted) > 1 or (header.get("NAXIS2", 0) > 10**5 and bool(names))
+        else:
+            found = str(table).upper() in (str(index), header.get("EXTNAME", "").upper())
+        if found and header.get("XTENSION") == "BINTABLE":
+            return header
+        stream.seek(header.data_size_padded, 1)
+    return None
+
+
+class _Fits:
+    def __init__(self, stream: Any, header: fits.Header) -> None:
+        self._stream, self._start = stream, stream.tell()
+        self._meta = json.loads(header.get(META_KEYWORD, "{}"))
+        self.blocks = [header["NAXIS2"]]
+        header["NAXIS2"] = header["PCOUNT"] = 0
+        self._columns = fits.BinTableHDU.fromstring(header.tostring().encode()).columns
+        self.names = [column.name for column in self._columns if column.format.format not in "PQ"]
+
+    def read(self, rows: slice, names: Sequence[str]) -> Table:
+        """Copy out the columns' bytes, and have astropy read them as a narrower table."""
+        stored = self._columns.dtype
+        narrow = np.empty(rows.stop - rows.start, [(name, stored[name]) for name in names])
+        buffer = np.empty(1 + _BUFFER_BYTES // stored.itemsize, stored)
+        buffered, raw = buffer[list(names)], buffer.view(np.uint8)
+        self._stream.seek(self._start + rows.start * stored.itemsize)
+        for start in range(0, len(narrow), len(buffer)):
+            length = min(len(buffer), len(narrow) - start)
+            if self._stream.readinto(raw[: length * stored.itemsize]) < length * stored.itemsize:
+                raise EOFError("it ends early, as an unfinished download does.")
+            narrow[start : start + length] = buffered[:length]
+
+        keys = "name", "format", "unit", "null", "bscale", "bzero"
+        columns = [{key: getattr(self._columns[name], key) for key in keys} for name in names]
+        header = fits.BinTableHDU.from_columns([fits.Column(**each) for each in columns]).header
+        header["NAXIS2"] = len(narrow)
+        data = b"".join([header.tostring().encode(), narrow.view(np.uint8).data])
+        hdu = fits.BinTableHDU.fromstring(data, uint=True)
+        table = Table.read(hdu, unit_parse_strict="silent", mask_invalid=False)
+        table.meta = dict(self._meta)
+        return table
+
+
+class _Parquet:
+    def __init__(self, stream: Any) -> None:
+        import pyarrow.parquet
+        from astropy.table.meta import get_header_from_yaml
+
+        self._file = pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
+        self.blocks = [group.num_rows for group in groups]
+        self.names = self._file.schema_arrow.names
+        text = (self._file.schema_arrow.metadata or {}).get(b"table_meta_yaml")
+        self._header = get_header_from_yaml(text.decode().splitlines()) if text else {}
+
+    def read(self, rows: slice, names: Sequence[str]) -> Table:
+        import pyarrow
+
+        masks = {name: f"{name}.mask" for name in names if f"{name}.mask" in self.names}
+        columns = list(dict.fromkeys([*names, *masks.values()]))
+        edges = np.cumsum([0, *self.blocks])
+        groups = np.flatnonzero((edges[1:] > rows.start) & (edges[:-1] < rows.stop)).tolist()
+        batches, position = [], edges[groups[0]]
+        for batch in self._file.iter_batches(row_groups=groups, columns=columns):
+            if position + len(batch) > rows.start:
+                batches.append(batch[max(rows.start - position, 0) : rows.stop - position])
+            position += len(batch)
+            if position >= rows.stop:
+                break
+        arrow = pyarrow.Table.from_batches(batches)
+        table = Table({name: arrow_column(arrow[name]) for name in names}, copy=False)
+        for name, mask in masks.items():
+            table[name] = np.ma.array(table[name].data, mask=arrow[mask].to_numpy())
+        for entry in self._header.get("datatype", ()):
+            if entry["name"] in names:
+                table[entry["name"]].unit = entry.get("unit")
+        table.meta = dict(self._header.get("meta", {}))
+        table.meta.pop("__serialized_columns__", None)
+        return table
+
+
+class _Hdf5:
+    """A dataset with named fields, as astropy writes, or a group with a dataset for each column."""
+
+    def __init__(self, file: Any, wanted: set[str], table: str | int | None) -> None:
+        paths = ["/"]
+        file.visit(paths.append)
+        tables = {path: names for path in paths if (names := self._columns_of(file[path]))}
+        scores = {path: len(wanted & set(map(simplified, tables[path]))) for path in tables}
+        if table is None:
+            best = [path for path in tables if scores[path] == max(scores.values())]
+        else:
+            best = [path for path in tables if path.strip("/") == str(table).strip("/")]
+        if len(best) != 1:
+            raise InputError(f"Choose one of the file's tables with `table`: {list(tables)}.")
+        self._node, self.names = file[best[0]], tables[best[0]]
+        self._is_group = hasattr(self._node, "keys")
+        self.blocks = [len(self._node[self.names[0]] if self._is_group else self._node)]
+        # Beside a dataset, astropy keeps the columns' units and the table's metadata.
+        self._header = {}
+        if lines := file.get(f"{best[0]}.__table_column_meta__"):
+            from astropy.table.meta import get_header_from_yaml
+
+            self._header = get_header_from_yaml(line.decode() for line in lines)
+
+    @staticmethod
+    def _columns_of(node: Any) -> list[str]:
+        if not hasattr(node, "keys"):
+            return list(node.dtype.names or ())
+        arrays = [name for name in node if getattr(node[name], "ndim", 0) == 1]
+        return [name for name in arrays if node[name].dtype.kind in "biuf"]
+
+    def read(self, rows: slice, names: Sequence[str]) -> Table:
+        if self._is_group:
+            return Table({name: self._node[name][rows] for name in names}, copy=False)
+        table = Table(self._node.fields(list(names))[rows], meta=self._header.get("meta", {}))
+        for entry in self._header.get("datatype", ()):
+            if entry["name"] in names:
+                table[entry["name"]].unit = entry.get("unit")
+        return table
