@@ -231,7 +231,7 @@ class SourceReader:
             if meta[name] not in allowed:
                 raise InputError(
                     f"`{name}` must be {' or '.join(map(repr, allowed))}, not {meta[name]!r}. It "
-                    "has no default, as a wrong one spoils the signal: give it, or name a `survey`, "
+                    "has no default, as a wrong one spoils the signal: give it or name a `survey`, "
                     "in read_sources or in a chapter's `shape_options`."
                 )
         if meta["shape_noise"] is not None:
