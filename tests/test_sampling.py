@@ -21,3 +21,15 @@ def test_a_short_chain_says_so_and_repeats_with_its_seed():
     first, second = (sample_posterior(gaussian, START, "ab", 1, max_steps=40) for _ in range(2))
     assert "NOT converged" in first.verdict
     assert np.array_equal(first.samples, second.samples)
+
+
+def test_a_curved_posterior_with_a_hard_edge_has_its_known_quantiles():
+    def banana(points):
+        x, y = points.T
+        return np.where(x > 0, -x - (y - x**2 / 2) ** 2 / 2, -np.inf)
+
+    posterior = sample_posterior(banana, np.abs(START), "xy", seed=2, lengths=200)
+    x, y = posterior.samples.T
+    assert posterior.converged
+    assert np.quantile(x, [0.1, 0.5, 0.95]) == pytest.approx(-np.log([0.9, 0.5, 0.05]), rel=0.1)
+    assert np.std(y - x**2 / 2) == pytest.approx(1, abs=0.05)
