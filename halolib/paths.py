@@ -3,14 +3,17 @@
 import contextlib
 import functools
 import hashlib
+import io
 import os
+import pickle
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 _PACKAGE = Path(__file__).parent
-_CACHE_LIMIT = "2G"
+_CACHE_BYTES = 2 * 2**30
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -54,22 +57,51 @@ def cached(function: Callable[P, T]) -> Callable[P, T]:
     """Keep a function's results on disk, by its arguments and the code's version.
 
     Give it plain arguments (numbers, strings, frozen dataclasses): a cosmology or a table does not
-    hash the same from one process to the next. The least recently used results go first.
+    hash the same from one process to the next. The least recently used results go first, and a
+    damaged one is made again.
     """
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        from joblib import Memory
-
-        memory = Memory(cache_folder() / "computed", verbose=0)
-        stored = memory.cache(_call, ignore=["function"])
-        key = (code_version(), function.__module__, function.__qualname__)
-        if not stored.check_call_in_cache(function, key, args, kwargs):
-            memory.reduce_size(bytes_limit=_CACHE_LIMIT)
-        return stored(function, key, args, kwargs)
+        call = (code_version(), function.__module__, function.__qualname__, args, kwargs)
+        entry = cache_folder() / "computed" / f"{_digest(call)}.zip"
+        with contextlib.suppress(Exception):  # damage can make unpickling raise anything
+            return _load(entry)
+        result = function(*args, **kwargs)
+        with contextlib.suppress(OSError):  # a full or read-only disk must not cost the result
+            _store(result, entry)
+        return result
 
     return wrapper
 
 
-def _call(function: Callable[..., T], key: tuple[str, ...], args: Any, kwargs: Any) -> T:
-    return function(*args, **kwargs)
+def _digest(call: object) -> str:
+    pickled = io.BytesIO()
+    pickler = pickle.Pickler(pickled)
+    pickler.fast = True  # so that equal arguments give equal bytes, whether or not they are shared
+    pickler.dump(call)
+    return hashlib.sha256(pickled.getvalue()).hexdigest()[:32]
+
+
+def _load(entry: Path) -> Any:
+    with zipfile.ZipFile(entry) as archive, archive.open("result") as member:
+        result = pickle.load(member)
+        member.read()  # reaching the end tests the checksum
+    with contextlib.suppress(OSError):
+        entry.touch()
+    return result
+
+
+def _store(result: object, entry: Path) -> None:
+    with (
+        written_whole(entry) as partial,
+        zipfile.ZipFile(partial, "w") as archive,
+        archive.open("result", "w", force_zip64=True) as member,
+    ):
+        pickle.dump(result, member, pickle.HIGHEST_PROTOCOL)
+    newest_first = sorted(entry.parent.glob("*.zip"), key=os.path.getmtime, reverse=True)
+    total = 0
+    for file in newest_first:
+        total += file.stat().st_size
+        if total > _CACHE_BYTES and file != entry:
+            file.unlink()

@@ -84,7 +84,7 @@ def survey(seed, systematics, n_lenses=400, **depth):
 def test_the_marginal_fit_has_no_bias_where_the_plain_fit_has():
     marginal, plain, model = [], [], MODEL.fixing(log_mass_guess=1)
     for seed in range(24):
-        likelihood, _ = survey(seed, hl.Systematics(), n=800_000, thin=20)
+        likelihood, _ = survey(seed, hl.Systematics(), n=3_200_000, thin=160)
         result = likelihood.marginalise(model, seed=seed)
         marginal.append((result.values["log_mass"] - 13.5, result.errors["log_mass"]))
         plain.append(likelihood.fit(model).values["log_mass"] - 13.5)
