@@ -21,6 +21,7 @@ from .groups.calibration import load_calibration as load_calibration
 from .groups.combined import calibrate_combined as calibrate_combined
 from .groups.finder import find_groups as find_groups
 from .groups.masses import estimate_masses as estimate_masses
+from .groups.membership import find_members as find_members
 from .groups.properties import measure_groups as measure_groups
 from .groups.survey import GAMA as GAMA
 from .groups.survey import Survey as Survey

@@ -16,6 +16,7 @@ from halolib.groups.formulae import FORMS, log_top3_mass, virial_coefficient
 from halolib.groups.han import han_relations
 from halolib.groups.masses import HAN_Z_MAX, TINY_RADIUS, estimate_masses
 from halolib.groups.members import Members, gapper_dispersion
+from halolib.groups.membership import find_members
 from halolib.groups.properties import measure_groups, member_rows
 from halolib.groups.quenching import group_members, is_quenched, quenched_fraction
 from halolib.groups.stellar_halo import LOG_HALO_MASSES, StellarHaloRelation, stellar_halo_relations
@@ -40,6 +41,7 @@ __all__ = [
     "coverage",
     "estimate_masses",
     "find_groups",
+    "find_members",
     "gapper_dispersion",
     "group_members",
     "han_relations",

@@ -1,11 +1,12 @@
 """Friends-of-friends groups, found by nessie, the finder of GAMA and WAVES."""
 
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import MaskedColumn, Table
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -15,43 +16,68 @@ from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import SQUARE_DEGREES_IN_SKY
 from halolib.catalogues.readers import read_galaxies
 from halolib.cosmology import DEFAULT_COSMOLOGY
-from halolib.errors import InputError
-from halolib.groups.survey import Survey, as_survey
+from halolib.errors import HalolibWarning, InputError
+from halolib.groups.members import Index
+from halolib.groups.membership import Places, assign_members, densest_place
+from halolib.groups.survey import Survey, as_survey, check_area
 
 _SMOOTHING = 40.0  # h⁻¹ Mpc, as in nessie's own density function
 _STRIPE = 4000  # galaxies
 _HEAVIEST = 1e15  # Msun
+#: A cluster sets its own linking length if it has this many members, and this share of the
+#: galaxies within `_SMOOTHING` of it. No cluster could in a catalogue of more than `_SURVEY`.
+_RICH, _SHARE, _SURVEY = 20, 0.2, 20_000
 
 
 def find_groups(
     galaxies: Any,
-    survey: Survey | str | float,
+    survey: Survey | str | Mapping[str, Any] | float,
     *,
     b0: float = 0.075,
     r0: float = 24.0,
     cosmology: FLRW = DEFAULT_COSMOLOGY,
     columns: dict[str, str] | None = None,
 ) -> Table:
-    """A copy of `galaxies` whose `group_id` holds friends-of-friends groups, masked if alone.
+    """Link the galaxies of a survey into friends-of-friends groups.
 
     Two galaxies are friends if they are within `b0` n^(−1/3) across the line of sight, and about
     `r0` times that along it, where n(z) is the catalogue's own mean density (Robotham et al. 2011).
-    The groups do not depend on h. The defaults are chosen to reproduce G3C v10 from its galaxies.
-    GAMA's later b0 = 0.06 and R0 = 32 were set with nessie at h = 0.7, and are b0 = 0.086 here.
+    In one cluster's field n is the cluster's own density, and the links are far too short. So a
+    cluster that dominates the catalogue is held together by `find_members`, with a warning.
 
-    `galaxies` and `columns` are as for `read_galaxies`: give every galaxy of the survey, not just
-    the members of groups. `survey` is a `Survey`, "gama", or the area in square degrees. Galaxies
-    at z ≤ 0 stay alone. Where the sampling varies over the sky, give each galaxy's in a column
-    `completeness`, on any scale: n is then proportional to it.
+    Parameters
+    ----------
+    galaxies : path, Table or DataFrame
+        Every galaxy of the survey, as for `read_galaxies`. Those at z ≤ 0 stay alone. Where the
+        sampling varies over the sky, give each galaxy's in a column ``completeness``, on any
+        scale: n is then proportional to it.
+    survey : Survey, str, dict or float
+        The survey, or just its area in square degrees.
+    b0, r0 : float
+        The defaults reproduce G3C v10 from its galaxies. GAMA's later b0 = 0.06 and R0 = 32 were
+        set with nessie at h = 0.7, and are b0 = 0.086 here.
+    cosmology : astropy cosmology
+        The links depend on its Ωm, and not on h.
+    columns : dict, optional
+        Our column names to yours.
+
+    Returns
+    -------
+    Table
+        A copy of `galaxies` with a ``group_id``, which is masked for a galaxy with no friend.
+
+    Examples
+    --------
+    >>> sky = {"ra": [10, 10.01, 14], "dec": [0, 0.01, 3], "z": [0.05, 0.0502, 0.08]}
+    >>> find_groups(sky, 25.0)["group_id"].tolist()
+    [1, 1, None]
     """
     from nessie import FlatCosmology
 
-    area = as_survey(survey).footprint.area if isinstance(survey, Survey | str) else survey
-    if not (0 < area < 1.001 * SQUARE_DEGREES_IN_SKY and b0 > 0 and r0 > 0):
-        raise InputError(
-            "The finder needs an area in square degrees and positive linking parameters, "
-            f"not {area}, b0 = {b0} and r0 = {r0}."
-        )
+    area = as_survey(survey).area if isinstance(survey, Survey | str | Mapping) else survey
+    check_area(area)
+    if not (b0 > 0 and r0 > 0):
+        raise InputError(f"The linking parameters must be positive, not b0 = {b0} and r0 = {r0}.")
     galaxies = read_galaxies(galaxies, columns=columns, need_groups=False).copy()
     ra, dec, z = (floats(galaxies, name) for name in ("ra", "dec", "z"))
     rows = np.flatnonzero(z > 0)
@@ -75,14 +101,36 @@ def find_groups(
     stretch = (1 + z[rows]) / np.sqrt(cosmology.Om0 * (1 + z[rows]) ** 3 + 1 - cosmology.Om0)
     along = np.minimum(r0 * across, fastest / 100) * stretch
 
-    i, j = rows[_links(ra[rows], dec[rows], distance, across / distance, along)]
+    friends = rows[_links(ra[rows], dec[rows], distance, across / distance, along)]
+    cluster = _dominant_cluster(galaxies, cosmology)
+    i, j = np.concatenate([friends, [cluster[:-1], cluster[1:]]], axis=1)
     _, label = connected_components(coo_array((np.ones(len(i)), (i, j)), (len(z),) * 2), False)
     shared = np.bincount(label) > 1
     galaxies["group_id"] = MaskedColumn(np.cumsum(shared)[label], mask=~shared[label])
     return galaxies
 
 
-def _links(ra: Array, dec: Array, distance: Array, angle: Array, along: Array) -> NDArray[np.intp]:
+def _dominant_cluster(galaxies: Table, cosmology: FLRW) -> Index:
+    """The rows of the members of a cluster that sets the mean density at its redshift, if any."""
+    none = np.array([], np.intp)
+    if not _RICH <= len(galaxies) <= _SURVEY:
+        return none
+    places = Places.of(galaxies)
+    centre = densest_place(places)
+    members = np.flatnonzero(assign_members(places, centre, cosmology) == 0)
+    around = np.sum(np.abs(places.velocity(centre.z)) < 100 * _SMOOTHING)
+    if len(members) < max(_RICH, _SHARE * around):
+        return none
+    message = (
+        f"One cluster holds {len(members):,} of the {around:,} galaxies near z = "
+        f"{centre.z[0]:.3f}. It is kept whole, but the links of any other group at that redshift "
+        "are too short. For a cluster's field, find its members and not its groups."
+    )
+    warnings.warn(message, HalolibWarning, stacklevel=3)
+    return members
+
+
+def _links(ra: Array, dec: Array, distance: Array, angle: Array, along: Array) -> Index:
     """The two indices of each pair of friends, for linking lengths `angle` (radians) and `along`.
 
     nessie tries every pair at a similar distance, so it is given one stripe of Dec at a time.

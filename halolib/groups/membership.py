@@ -27,7 +27,9 @@ MAX_VELOCITY = 5000.0
 #: the centre, or else within the last.
 APERTURES = (3.0, 1.0, 0.5)
 #: They crowd if a uniform sky would put so many in the inner half of their radius this rarely.
-CHANCE = 0.01
+CHANCE = 0.001
+#: A dispersion above this, in km/s, is that of several systems along the line of sight.
+HOTTEST = 2000.0
 #: The fewest galaxies that make a cluster.
 FEWEST = 3
 
@@ -177,7 +179,8 @@ def assign_members(galaxies: Places, centres: Places, cosmology: FLRW) -> Index:
         present, counts = np.unique(centre[tried], return_counts=True)
         members = Members(counts)
         core = find_core(radius[tried], velocity[tried], members, hubble[present], least=FEWEST)
-        settled = _crowded(radius[tried], core.kept, members) | (aperture == APERTURES[-1])
+        settled = _crowded(radius[tried], core.kept, members) & (core.sigma < HOTTEST)
+        settled |= aperture == APERTURES[-1]
         chosen = core.kept & settled[members.group]
         away = _remoteness(radius[tried], velocity[tried], core, members)
         remoteness[tried[chosen]] = away[chosen]

@@ -57,6 +57,10 @@ class LightCone:
     survey: Survey
     cosmology: FLRW
 
+    def __repr__(self) -> str:
+        counts = f"{len(self.galaxies):,} galaxies, {len(self.haloes):,} haloes"
+        return f"<LightCone: {self.survey.name}, {counts}>"
+
 
 def _named(choice: T | str, known: dict[str, T], kind: str) -> T:
     if not isinstance(choice, str):
@@ -74,14 +78,32 @@ def light_cone(
 ) -> LightCone:
     """Simulate a survey, or read it from the cache.
 
-    `model` is a `Model` or a name in `MODELS`. `selection` is a `Survey` in the band r, i or Z, or
-    a name in `SELECTIONS`; `footprint` replaces its fields.
+    Parameters
+    ----------
+    model : Model or str
+        The universe, or its name in `MODELS`.
+    selection : Survey or str
+        A survey in the band r, i or Z, or its name in `SELECTIONS`.
+    seed : int
+        Fixes the cosmic web, the haloes and their galaxies.
+    footprint : Footprint, optional
+        Replaces the survey's fields.
+
+    Returns
+    -------
+    LightCone
+
+    Examples
+    --------
+    >>> cone = light_cone("alder", "gama-like", footprint=Footprint([(0, 5, 0, 5)]))
+    >>> bool(cone.galaxies["mag"].max() < cone.survey.mag_limit)
+    True
     """
     model, survey = _named(model, MODELS, "model"), _named(selection, SELECTIONS, "selection")
-    survey = replace(survey, footprint=footprint or survey.footprint)
+    survey = replace(survey, footprint=footprint or survey.fields)
     if survey.band not in BANDS:
         raise InputError(f"The mocks have the bands {', '.join(BANDS)}, not {survey.band!r}.")
-    volume = survey.footprint.sky_fraction * comoving_volume(survey.z_max, model.cosmology)
+    volume = survey.sky_fraction * comoving_volume(survey.z_max, model.cosmology)
     if volume > MAX_VOLUME:
         raise InputError(
             f"This cone would hold {volume:.2g} Mpc³ and the limit is {MAX_VOLUME:.2g}. "
@@ -99,7 +121,7 @@ def _tables(model: Model, survey: Survey, seed: int) -> tuple[Table, Table]:
     shells = itertools.pairwise(np.linspace(0, end, int(end / _SHELL) + 2))
     pieces = [
         _shell(web, survey, Footprint([box]), near, far, rng)
-        for (near, far), box in itertools.product(shells, survey.footprint.boxes)
+        for (near, far), box in itertools.product(shells, survey.fields.boxes)
     ]
     first_rows = np.cumsum([0] + [len(haloes["z"]) for haloes, _ in pieces[:-1]])
     for first, (_, members) in zip(first_rows, pieces, strict=True):
@@ -173,7 +195,7 @@ def _observe(
         "log_m200c_true": host["log_m200c"],
         "log_m200m_true": host["log_m200m"],
     }
-    inside = survey.footprint.contains(ra, dec) & (z > Z_MIN) & (z < survey.z_max)
+    inside = survey.fields.contains(ra, dec) & (z > Z_MIN) & (z < survey.z_max)
     return {name: values[inside] for name, values in columns.items()}
 
 
@@ -185,10 +207,25 @@ def halo_census(
     z: float = 0.0,
     seed: int = 0,
 ) -> Table:
-    """Every halo above 10¹¹ Msun in a `volume` (Mpc³), with no flux limit and no positions.
+    """Every halo above 10¹¹ Msun in a volume, with no flux limit and no positions.
 
-    `n_absolute` and `luminosity` (Lsun) count the galaxies whose M_r − 5 log h is brighter than
-    `absolute_limit`, as in Han's Appendix B.3.
+    Parameters
+    ----------
+    model : Model or str
+        The universe, or its name in `MODELS`.
+    volume : float
+        In comoving Mpc³.
+    absolute_limit : float
+        Galaxies whose M_r − 5 log h is brighter than this are counted, as in Han's Appendix B.3.
+    z : float
+        The redshift of the mass function.
+    seed : int
+
+    Returns
+    -------
+    Table
+        ``log_m200m``, ``log_m200c`` and ``log_central_stellar_mass`` (log Msun), and the number
+        ``n_absolute`` and the ``luminosity`` (Lsun) of the galaxies that are counted.
     """
     model, rng = _named(model, MODELS, "model"), np.random.default_rng(seed)
     masses = mass_bins(11 + MASS_STEP / 2)

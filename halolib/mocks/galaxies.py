@@ -61,7 +61,19 @@ def _stellar_masses_at_knots(model: Model) -> Array:
 
 
 def central_stellar_mass(model: Model, log_m200m: ArrayLike) -> Array:
-    """The model's median log stellar mass of the central galaxy of a halo."""
+    """The median stellar mass of the central galaxy of a halo.
+
+    Parameters
+    ----------
+    model : Model
+    log_m200m : array_like
+        Halo masses, in log Msun.
+
+    Returns
+    -------
+    ndarray
+        In log Msun.
+    """
     return np.interp(np.asarray(log_m200m, float), _KNOTS, _stellar_masses_at_knots(model))
 
 

@@ -70,9 +70,21 @@ class Model:
         return {"sigma8": self.sigma8, "ns": self.ns}
 
     def mass_function(self, log_mass: ArrayLike, z: float, definition: str = "200m") -> Array:
-        """The input halo mass function, per comoving Mpc³ per dex.
+        """The input halo mass function: Tinker et al.'s (2008) in M200m, converted as each halo is.
 
-        It is that of Tinker et al. (2008) in M200m, converted to `definition` as each halo is.
+        Parameters
+        ----------
+        log_mass : array_like
+            In log Msun.
+        z : float
+            The redshift.
+        definition : str
+            That of `log_mass`, such as "200m" or "200c".
+
+        Returns
+        -------
+        ndarray
+            Haloes per comoving Mpc³ per dex.
         """
         below, at, above = (
             halos.convert_mass(np.add(log_mass, step), z, self.cosmology, definition, "200m")
@@ -157,27 +169,13 @@ BANDS = {"r": (0.03, 0.33), "i": (0.0, 0.0), "Z": (-0.02, -0.18)}
 
 
 def _survey(name: str, footprint: Footprint, band: str, limit: float, z_max: float) -> Survey:
-    """GAMA's r-band description, moved to `band` by the colour of a galaxy with g − i = 0.9.
-
-    The Sun moves too, so that group luminosities stay those of the r band.
-    """
-    shift = BANDS[band][0] - BANDS["r"][0] + 0.9 * (BANDS[band][1] - BANDS["r"][1])
-    return Survey(
-        name=name,
-        footprint=footprint,
-        mag_limit=limit,
-        z_max=z_max,
-        band=band,
-        m_star=GAMA.m_star + shift,
-        faint_limit=GAMA.faint_limit + shift,
-        sun=GAMA.sun + shift,
-    )
+    return replace(Survey.from_area(None, band, limit), name=name, footprint=footprint, z_max=z_max)
 
 
 _WIDE = Footprint([(157.25, 225, -3.95, 3.95), (330, 51.6, -35.6, -27)])
 
 SELECTIONS = {
-    "gama1": _survey("GAMA I", Footprint(GAMA.footprint.boxes[:3]), "r", 19.4, GAMA.z_max),
+    "gama1": _survey("GAMA I", Footprint(GAMA.fields.boxes[:3]), "r", 19.4, GAMA.z_max),
     "gama2": replace(GAMA, name="GAMA II"),
     "gama-like": _survey("GAMA-like", _WIDE, "i", 19.2, 0.1),
     "waves-like": _survey("WAVES-like", Footprint([(353, 7, -35.6, -27)]), "Z", 21.2, 0.3),

@@ -1,15 +1,16 @@
 """Galaxies in groups, with all that a chapter needs to know about where they came from."""
 
-import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import MaskedColumn, Table
 
 from halolib.catalogues.columns import floats
-from halolib.catalogues.download import DownloadError
+from halolib.catalogues.fallback import gama_or_mock
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.gama import gama_galaxies
 from halolib.catalogues.readers import read_galaxies
@@ -17,9 +18,10 @@ from halolib.catalogues.resolve import RESOLVE_FOOTPRINT, resolve_galaxies
 from halolib.catalogues.sage import SAGE_COSMOLOGY, sage_galaxies
 from halolib.catalogues.sgp import SGP_FOOTPRINT, sgp_galaxies
 from halolib.cosmology import DEFAULT_COSMOLOGY
-from halolib.errors import HalolibWarning, InputError
+from halolib.errors import InputError
 from halolib.groups import find_groups
-from halolib.groups.properties import measure_groups
+from halolib.groups.members import Index
+from halolib.groups.properties import measure_groups, member_rows
 from halolib.groups.schema import log10, masked
 from halolib.groups.survey import GAMA, Survey, as_survey
 from halolib.halos import convert_mass
@@ -36,8 +38,21 @@ G23 = Footprint([(340, 351, -35, -30)])
 class Sample:
     """A catalogue of galaxies with a `group_id`.
 
-    `provenance` is "observed" or "simulated". `survey` is None where there is no single flux
-    limit, and `footprint` where the fields are unknown. `haloes` is a mock's `LightCone.haloes`.
+    Attributes
+    ----------
+    label : str
+        Its name, for a caption.
+    provenance : str
+        "observed" or "simulated".
+    galaxies : Table
+        As `read_galaxies` gives them.
+    survey : Survey or None
+        None where there is no single flux limit.
+    cosmology : astropy cosmology
+    haloes : Table or None
+        A mock's `LightCone.haloes`.
+    footprint : Footprint or None
+        The fields, where they are known.
     """
 
     label: str
@@ -49,16 +64,43 @@ class Sample:
     footprint: Footprint | None = None
 
     def __post_init__(self) -> None:
-        if self.survey is not None:
+        if self.survey is not None and self.survey.footprint is not None:
             object.__setattr__(self, "footprint", self.survey.footprint)
 
+    def __repr__(self) -> str:
+        return f"<Sample: {self.label}, {len(self.galaxies):,} {self.provenance} galaxies>"
+
     def groups(self, min_members: int = 3) -> Table:
-        """`measure_groups`, with the id and true masses of the central's halo if they are known."""
+        """Measure the groups.
+
+        Parameters
+        ----------
+        min_members : int
+            The fewest galaxies that make a group.
+
+        Returns
+        -------
+        Table
+            That of `measure_groups`. In a simulation it also has the ``halo_id`` and the true
+            masses (log Msun) of the halo that holds each group's heaviest member, or its
+            brightest if there are no stellar masses.
+        """
         groups = measure_groups(self.galaxies, self.cosmology, min_members, self.survey)
-        for name in ("halo_id", *TRUTH.values()):
-            if name in self.galaxies.colnames:
-                groups[name] = self.galaxies[name][groups["central_row"]]
+        known = [name for name in ("halo_id", *TRUTH.values()) if name in self.galaxies.colnames]
+        if known:
+            heaviest = self._heaviest(min_members, np.asarray(groups["central_row"]))
+            groups.update({name: self.galaxies[name][heaviest] for name in known})
         return groups
+
+    def _heaviest(self, min_members: int, central: Index) -> Index:
+        """The row of each group's heaviest member, else its brightest, else its `central`."""
+        rows, members = member_rows(self.galaxies, min_members)
+        chosen = central
+        for name, sign in (("mag", 1), ("log_stellar_mass", -1)):
+            rank = sign * floats(self.galaxies, name, default=np.nan)[rows]
+            first = members.order(rank)[members.starts]
+            chosen = np.where(np.isfinite(rank[first]), rows[first], chosen)
+        return chosen
 
 
 def mock_sample(
@@ -69,7 +111,19 @@ def mock_sample(
     *,
     found: bool = False,
 ) -> Sample:
-    """A `light_cone` with its true groups or, if `found`, with friends-of-friends groups."""
+    """A simulated survey, with its groups.
+
+    Parameters
+    ----------
+    model, selection, seed, footprint
+        As for `mocks.light_cone`.
+    found : bool
+        Whether the groups are those of `find_groups`, and not the true ones.
+
+    Returns
+    -------
+    Sample
+    """
     cone = light_cone(model, selection, seed, footprint)
     if found:
         cone.galaxies["group_id"] = _found_in_mock(model, cone.survey, seed)
@@ -89,32 +143,41 @@ def galaxy_sample(
     *,
     columns: dict[str, str] | None = None,
     seed: int = 0,
-    selection: Survey | str | None = None,
+    selection: Survey | str | Mapping[str, Any] | None = None,
     cosmology: FLRW = DEFAULT_COSMOLOGY,
 ) -> Sample:
-    """Load a catalogue by its name or its path.
+    """Load a catalogue of galaxies in groups, by its name or its path.
 
-    - "gama": G3C v10, in all four fields.
-    - "mock": the first model with friends-of-friends groups, under GAMA II's selection.
-    - "auto": GAMA, or "mock" with a warning if it cannot be fetched.
-    - A name in `mocks.MODELS`: that model with true groups, under the GAMA-like selection.
-    - "sage", "sgp", "resolve": the public simulation and surveys.
-    - A path, with `columns` as for `read_galaxies`. In a light cone, `halo_id` can stand for
-      `group_id`, and one true mass is enough: `log_m200c_true` or `log_m200m_true`. Linear masses
-      in Msun can be mapped to `m200c_true`, `m200m_true` and `mstar`.
+    Parameters
+    ----------
+    catalogue : str or Path
+        - "gama": G3C v10, in all four fields.
+        - "mock": the first model with friends-of-friends groups, under GAMA II's selection.
+        - "auto": GAMA, or "mock" with a warning if it cannot be fetched.
+        - A name in `mocks.MODELS`: that model with true groups, under the GAMA-like selection.
+        - "sage", "sgp", "resolve": the public simulation and surveys.
+        - A path. In a light cone, ``halo_id`` can stand for ``group_id``, and one true mass is
+          enough: ``log_m200c_true`` or ``log_m200m_true``.
+    columns : dict, optional
+        For a file, as for `read_galaxies`. Linear masses in Msun can be mapped to ``m200c_true``,
+        ``m200m_true`` and ``mstar``.
+    seed : int
+        For the mocks.
+    selection : Survey, str or dict, optional
+        Replaces a mock's, or is the survey of a file, in which groups are then found if it has
+        none.
+    cosmology : astropy cosmology
+        For GAMA and for files; the others' stellar masses come with their own.
 
-    `seed` is for the mocks. `selection` replaces a mock's, or is the `Survey` of a file, in
-    which groups are then found if it has none.
-    `cosmology` is for GAMA and for files; the others' stellar masses come with their own.
+    Returns
+    -------
+    Sample
     """
     name = catalogue.lower() if isinstance(catalogue, str) else None
-    if name in ("auto", "gama"):
-        try:
-            return Sample("GAMA G3C v10", "observed", _gama(), GAMA, cosmology)
-        except DownloadError as error:
-            if name == "gama":
-                raise
-            warnings.warn(f"A mock stands in for GAMA. {error}", HalolibWarning, stacklevel=2)
+    if isinstance(selection, Mapping):
+        selection = as_survey(selection) if selection else None
+    if name in ("auto", "gama") and gama_or_mock(name) == "gama":
+        return Sample("GAMA G3C v10", "observed", _gama(), GAMA, cosmology)
     if name in ("auto", "mock"):
         return mock_sample(next(iter(MODELS)), selection or "gama2", seed, found=True)
     if name in MODELS:

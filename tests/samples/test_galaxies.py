@@ -4,14 +4,14 @@ from astropy.table import Table
 
 import halolib as hl
 from halolib import samples
+from halolib.catalogues import fallback
 from halolib.catalogues.download import DownloadError
 from halolib.errors import HalolibWarning, InputError
-from halolib.samples import galaxies as module
 
 SMALL = hl.Survey("small", hl.Footprint([(350, 10, -5, 5)]), 19.8, z_max=0.1)
 
 
-def test_a_found_group_has_the_halo_of_its_central():
+def test_a_found_group_has_the_halo_of_its_heaviest_member():
     sample = samples.mock_sample("alder", SMALL, found=True)
     groups = sample.groups()
     haloes = sample.haloes[groups["halo_id"] - 1]
@@ -21,15 +21,19 @@ def test_a_found_group_has_the_halo_of_its_central():
     assert np.ma.median(groups["log_mass_guess"] - groups["log_m200m_true"]) == pytest.approx(
         0, abs=0.5
     )
+    for group in groups[::10]:
+        own = sample.galaxies[np.ma.filled(sample.galaxies["group_id"] == group["group_id"], False)]
+        assert group["halo_id"] == own["halo_id"][own["log_stellar_mass"].argmax()]
+    assert len(repr(sample)) < 100
     true = samples.mock_sample("alder", SMALL).groups()
     assert np.all(true["n_members"] == sample.haloes["n_members"][true["halo_id"] - 1])
 
 
 def test_auto_falls_back_to_a_mock_but_gama_by_name_does_not(monkeypatch):
-    def offline():
+    def offline(dataset, name):
         raise DownloadError("No network.")
 
-    monkeypatch.setattr(module, "_gama", offline)
+    monkeypatch.setattr(fallback, "fetch", offline)
     with pytest.warns(HalolibWarning, match="mock stands in"):
         assert samples.galaxy_sample("auto", selection=SMALL).provenance == "simulated"
     with pytest.raises(DownloadError):
@@ -59,7 +63,9 @@ def test_a_light_cone_goes_in_by_path_and_mapping(tmp_path):
     read, expected = sample.groups(), mock.groups()
     for name in ("sigma_v", "log_top3_stellar_mass", "log_m200c_true"):
         np.testing.assert_allclose(read[name], expected[name])
-    z = sample.galaxies["z"][read["central_row"]]
+    order = np.lexsort((-sample.galaxies["log_stellar_mass"], sample.galaxies["halo_id"]))
+    heaviest = order[np.searchsorted(sample.galaxies["halo_id"][order], read["halo_id"])]
+    z = sample.galaxies["z"][heaviest]
     back = hl.halos.convert_mass(read["log_m200m_true"], z, mock.cosmology, "200m", "200c")
     np.testing.assert_allclose(back, expected["log_m200c_true"])
 
