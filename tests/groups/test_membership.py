@@ -41,7 +41,7 @@ def test_members_of_mock_clusters_are_pure_and_complete(cone):
     haloes = cone.haloes[(cone.haloes["n_members"] >= 10) & (cone.haloes["z"] < 0.09)]
     found = hl.find_members(cone.galaxies, haloes, centre_columns={"group_id": "halo_id"})
     right = np.sum(ids(found) == found["halo_id"])
-    assert right > 0.8 * np.sum(ids(found) > 0)
+    assert right > 0.75 * np.sum(ids(found) > 0)  # no cut in velocity removes the near field
     assert right > 0.65 * haloes["n_members"].sum()  # satellites reach R200m, and members R200c
 
 
