@@ -1,78 +1,65 @@
 """Random catalogues: the bias, error and TS dilution of a fit (Han 4.2).
 
 A random catalogue keeps every observed position and redshift, so the cuts keep the same pairs and
-F is shared. Only b is new: the shear comes from true masses, centres and redshifts, plus noise.
+F is shared. Only b is new: the shear comes from true masses, centres and redshifts, plus the noise
+of the shapes and of structure along the line of sight. `engine.lanes` makes many b at once, and
+their fits share the points of an `engine.lattice`.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from astropy.table import Table
-from scipy import special
 from tqdm import tqdm
 
-from halolib.arrays import Array, Indices
-from halolib.catalogues.sky import offset, unit_vectors
+from halolib.arrays import Array
 from halolib.errors import InputError
 from halolib.lensing.compression import Design
 from halolib.lensing.efficiency import nearness
+from halolib.lensing.engine import lanes
+from halolib.lensing.engine.lanes import LANES
+from halolib.lensing.engine.lattice import Lattice
 from halolib.lensing.engine.newton import covariance_from
-from halolib.lensing.engine.pairs import Chunk, Pairs, split, take, whole_pairs
-from halolib.lensing.engine.parallel import kernel, ordered_map, thread_count
-from halolib.lensing.field import Haloes
+from halolib.lensing.engine.pairs import Chunk, Pairs, whole_pairs
+from halolib.lensing.engine.parallel import ordered_map, thread_count
 from halolib.lensing.fitting import Fit, Problem, significance
 from halolib.lensing.models import predict_masses
-from halolib.lensing.nfw import reduce_field
+from halolib.lensing.nfw import nfw_shapes
 from halolib.lensing.systematics import Systematics
 from halolib.seeds import random_stream
 
 MAX_CATALOGUES = 1_000_000
-_BATCH_BYTES = 2**26
-# A fit takes its last step once ln L is this near the peak, and ends about 0.005σ from it.
-_TOLERANCE = 0.05
-_Z_STEP = 0.004
-_Z_GRID = np.arange(0, 12, _Z_STEP)
-# Sixteen random bits pick one of these quantiles: a normal deviate at a tenth of the usual cost.
-_NORMAL = special.ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
-
-
-@kernel
-def _true_nearness(z: Array, z_err: Array, normal: Array, draws: Indices, reach: Array) -> Array:
-    """q at redshifts drawn by Eq. 26, from 1/q tabulated on `_Z_GRID`."""
-    q = np.empty(len(z))
-    for s in range(len(z)):
-        at = min(max((z[s] + z_err[s] * normal[draws[s, 2]]) / _Z_STEP, 0), len(reach) - 2)
-        i = int(at)
-        q[s] = 1 / (reach[i] + (reach[i + 1] - reach[i]) * (at - i))
-    return q
-
-
-@kernel
-def _whitened_shapes(
-    field: Array, gain: Array, noise: float, normal: Array, draws: Indices
-) -> Array:
-    shapes = np.empty((len(field), 2))
-    for s in range(len(field)):
-        for axis in range(2):
-            shapes[s, axis] = gain[s] * field[s, axis] + noise * normal[draws[s, axis]]
-    return shapes
+_BATCH_BYTES = 2**27
+_LATTICE_BYTES = 2**28
+_MOST_BLOCKS = 8
+_HIGHEST_REDSHIFT = 12
 
 
 @dataclass(frozen=True)
 class Correction:
     """What random catalogues made from the parameters `inputs` say about a `fit`.
 
-    `samples` has each catalogue's best parameters, NaN where one was unconstrained, and `delta_ts`
-    has its 2 ln[L(best)/L(input)].
+    Attributes
+    ----------
+    fit : Fit
+        The fit that is corrected.
+    systematics : Systematics
+        The errors that the catalogues were given.
+    inputs : dict
+        The true parameters of every catalogue.
+    samples : array
+        A row of best parameters for each catalogue, NaN where one was unconstrained.
+    delta_ts : array
+        Each catalogue's 2 ln[L(best)/L(input)].
     """
 
-    fit: Fit
+    fit: Fit = field(repr=False)
     systematics: Systematics
     inputs: dict[str, float]
-    samples: Array
-    delta_ts: Array
+    samples: Array = field(repr=False)
+    delta_ts: Array = field(repr=False)
 
     def _by_name(self, values: Array) -> dict[str, float]:
         return dict(zip(self.inputs, np.ma.filled(values, np.inf).tolist(), strict=True))
@@ -85,9 +72,8 @@ class Correction:
     @property
     def bias(self) -> dict[str, float]:
         """Δ, the input minus the mean fit, which Eq. 29 adds to a measurement."""
-        return self._by_name(
-            list(self.inputs.values()) - np.ma.masked_invalid(self.samples).mean(0)
-        )
+        mean = np.ma.masked_invalid(self.samples).mean(axis=0)
+        return self._by_name(list(self.inputs.values()) - mean)
 
     @property
     def corrected(self) -> dict[str, float]:
@@ -116,15 +102,29 @@ class Correction:
         return significance(self.fit.ts / self.dilution, len(self.inputs))
 
     def predict(self, lenses: Table) -> Array:
-        """The median log mass of each of any `lenses`, by the corrected relation."""
+        """The median log mass of each of any `lenses`, by the corrected relation.
+
+        Parameters
+        ----------
+        lenses : Table
+            With the proxies of the fit's model.
+
+        Returns
+        -------
+        array
+            log10 of the mass in Msun, in the fit's definition.
+        """
         return predict_masses(self.fit.model, self.corrected, lenses)
 
     def table(self) -> Table:
         """A row for each parameter, with the result in the paper's form x̂ + Δ ± σ."""
-        parts = self.fit.values, self.bias, self.errors, self.monte_carlo_errors
-        rows = [(name, *(part[name] for part in parts)) for name in self.inputs]
-        table = Table(rows=rows, names=["parameter", "value", "bias", "error", "bias_error"])
-        table["result"] = [f"{x:.2f} {d:+.2f} ± {e:.2f}" for _, x, d, e, _ in rows]
+        table = Table()
+        table["parameter"] = list(self.inputs)
+        table["value"] = [self.fit.values[name] for name in self.inputs]
+        table["bias"] = list(self.bias.values())
+        table["error"] = list(self.errors.values())
+        table["bias_error"] = list(self.monte_carlo_errors.values())
+        table["result"] = ["{value:.2f} {bias:+.2f} ± {error:.2f}".format_map(row) for row in table]
         table.meta = self.fit.table().meta | {"dilution": self.dilution, "n": len(self.samples)}
         return table
 
@@ -135,7 +135,10 @@ class Correction:
 
 @dataclass(frozen=True)
 class RandomCatalogues:
-    """Makes and fits the random catalogues that have given numbers, the same on any worker."""
+    """Makes and fits random catalogues, in numbered blocks that are the same on any worker.
+
+    `structure` is the covariance that the line of sight adds to the gradient of ln L at `inputs`.
+    """
 
     problem: Problem
     inputs: Array
@@ -144,77 +147,137 @@ class RandomCatalogues:
     offset_scale: Array
     reduced_shear: bool
     noise_ratio: float
+    structure: Array
     seed: int
 
-    def _haloes(self, number: int) -> Haloes:
-        profiles, rng = self.problem.profiles, random_stream(self.seed, "random haloes", number)
-        apertures = profiles.layout.apertures
-        log_mass, boost, _ = self.problem.haloes(self.inputs)
-        width = self.offset_scale / np.maximum(apertures.distance, 1e-9)
-        east, north, scatter = self.systematics.halo_errors(width, rng)
-        true = *offset(apertures.ra, apertures.dec, east, north), log_mass[:, 0] + scatter
-        scales = profiles.halo.scales(true[2], apertures.z, apertures.cosmology, boost)
-        return Haloes.of(apertures, scales, unit_vectors(*true[:2]))
-
-    def _parts(self) -> Iterator[Pairs]:
-        """The pairs, in patches of sky that fit in the cache. No other source needs a shape."""
-        apertures = self.problem.profiles.layout.apertures
-        for chunk in self.chunks:
-            for found in whole_pairs(chunk(), apertures):
-                paired = take(found.sky.sources, np.flatnonzero(np.bincount(found.source)))
-                for patch in split(
-                    paired, 1 + len(found.source) // max(2**16, 8 * len(apertures.z))
-                ):
-                    yield from whole_pairs(patch, apertures)
-
-    def _add_part(self, b: Array, pairs: Pairs, haloes: list[Haloes], streams: list[Any]) -> None:
-        """Add some sources to each catalogue's b, drawing from that catalogue's stream of bits."""
-        profiles, sources, observed = self.problem.profiles, pairs.sky.sources, pairs.efficiency()
-        design, rows = Design.of(profiles.layout, pairs, observed[0]), len(sources.ra)
-        gain, noise = design.root_weight * sources.response, np.sqrt(self.noise_ratio)
-        reach = 1 / nearness(_Z_GRID, profiles.layout.apertures.cosmology)
-        for total, truth, stream in zip(b, haloes, streams, strict=True):
-            draws, efficiency = stream.random_raw(rows).view(np.uint16).reshape(rows, 4), observed
-            if self.systematics.blurs(sources):
-                q = _true_nearness(sources.z, sources.z_err, _NORMAL, draws, reach)
-                efficiency = pairs.efficiency(q)
-            field = np.zeros((rows, 3))
-            truth.add_to(field, pairs, efficiency)
-            if self.reduced_shear:
-                reduce_field(field, profiles.saturation)
-            design.project(_whitened_shapes(field, gain, noise, _NORMAL, draws), total)
-
-    def __call__(self, numbers: range) -> Array:
-        """Rows of best parameters, each followed by its 2 ln[L(best)/L(input)]."""
-        problem, haloes = self.problem, [self._haloes(number) for number in numbers]
-        streams = [np.random.SFC64([self.seed, number, 1]) for number in numbers]
-        b = np.zeros((len(numbers), *problem.profiles.log_r.shape[:2]))
-        for pairs in self._parts():
-            self._add_part(b, pairs, haloes, streams)
-        rows, at_inputs = [], problem.about(self.inputs)
-        for coefficients in b:
-            data = coefficients @ problem.profiles.layout.to_legendre
-            first = at_inputs(data)
-            best, height, hessian = problem.climb(data, self.inputs, _TOLERANCE, first)
-            best[np.isinf(np.diag(covariance_from(hessian, problem.axes)))] = np.nan
-            rows.append([*best, 2 * (height - first[0])])
-        return np.array(rows)
-
     def run(self, n: int, client: Any = None, progress: bool = True) -> Array:
-        """Catalogues 0 to n − 1, in batches that share one search for pairs and fit in memory."""
+        """For catalogues 0 to n − 1, the best parameters and then 2 ln[L(best)/L(input)]."""
         if not 2 <= n <= MAX_CATALOGUES:
             raise InputError(
                 f"The number of random catalogues is 2 to {MAX_CATALOGUES:,}, not {n}."
             )
+        slopes = self.problem.slopes(self.inputs)
+        fisher = self.problem.matrix.products(slopes)
+        point_bytes = slopes.nbytes + 5 * slopes[0].nbytes
+        kept = max(_LATTICE_BYTES // point_bytes, 1)
+        lattice = Lattice(self.problem.about, self.inputs, self.problem.axes, fisher, kept)
+        modes = self._structure_modes(slopes, fisher)
+
+        # A batch shares one search for pairs, and fits in memory.
+        blocks = -(-n // LANES)
         workers = sum(client.nthreads().values()) if client else thread_count()
-        most = max(_BATCH_BYTES // self.problem.profiles.log_r.nbytes, 1)
-        count = min(workers * -(-n // (workers * min(most, 250))), n)
-        batches = [range(n * i // count, n * (i + 1) // count) for i in range(count)]
+        most = np.clip(_BATCH_BYTES // (4 * LANES * slopes[0].size), 1, _MOST_BLOCKS)
+        count = min(workers * -(-blocks // (workers * most)), blocks)
+        batches = np.array_split(np.arange(blocks), count)
+        task = functools.partial(self._batch, lattice, modes, n)
         rows = []
         with tqdm(
             total=n, unit=" catalogues", disable=None if progress else True, leave=False, delay=1
         ) as bar:
-            for batch in ordered_map(self, batches, client):
+            for batch in ordered_map(task, batches, client):
                 rows.append(batch)
                 bar.update(len(batch))
         return np.concatenate(rows)
+
+    def _structure_modes(self, slopes: Array, fisher: Array) -> Array:
+        """Changes of b which, with normal amplitudes, give the gradient its `structure`."""
+        variances, directions = np.linalg.eigh(self.structure)
+        shifts = np.linalg.pinv(fisher) @ directions * np.sqrt(np.maximum(variances, 0))
+        return np.tensordot(shifts.T, self.problem.matrix @ slopes, 1)
+
+    def _batch(self, lattice: Lattice, modes: Array, n: int, blocks: Array) -> Array:
+        """Make and fit the catalogues of some blocks, up to number `n`."""
+        layout = self.problem.profiles.layout
+        streams = [random_stream(self.seed, "random catalogues", int(block)) for block in blocks]
+        rows = []
+        for block, rng, b in zip(blocks, streams, self._make(streams), strict=True):
+            amplitudes = rng.standard_normal((LANES, len(modes)))
+            by_catalogue = np.ascontiguousarray(b.reshape(-1, LANES).T).reshape(LANES, *b.shape[:2])
+            for lane in range(min(LANES, n - block * LANES)):
+                data = by_catalogue[lane].astype(float) @ layout.to_legendre
+                data += np.tensordot(amplitudes[lane], modes, 1)
+                best, gain, hessian = lattice.climb(data)
+                best[np.isinf(np.diag(covariance_from(hessian, self.problem.axes)))] = np.nan
+                rows.append([*best, 2 * gain])
+        return np.array(rows)
+
+    def _make(self, streams: list[np.random.Generator]) -> Array:
+        """b for a block from each stream, indexed [block, lens, Legendre polynomial, catalogue]."""
+        profiles = self.problem.profiles
+        apertures = profiles.layout.apertures
+        haloes = [self._haloes(rng) for rng in streams]
+        redshifts = np.arange(0, _HIGHEST_REDSHIFT, lanes.Z_STEP)
+        add = functools.partial(
+            lanes.add_catalogues,
+            profile=lanes.rational(nfw_shapes),
+            nearness=nearness(redshifts, apertures.cosmology).astype(np.float32),
+            pool=lanes.normal_pool(),
+            noise=np.float32(self.noise_ratio**0.5),
+            reduced=self.reduced_shear,
+            saturation=profiles.saturation,
+        )
+        b = np.zeros((len(streams), len(apertures.z), profiles.layout.nodes, LANES), np.float32)
+        for chunk in self.chunks:
+            for pairs in whole_pairs(chunk(), apertures):
+                source_rows, pair_rows = self._rows(pairs)
+                for rng, true, total in zip(streams, haloes, b, strict=True):
+                    draws = rng.integers(2**16, size=(len(source_rows.z), 3), dtype=np.uint16)
+                    add(source_rows, pair_rows, true, draws=draws, b=total)
+        return b
+
+    def _haloes(self, rng: np.random.Generator) -> Array:
+        """The true haloes of a block, indexed [lens, property, catalogue]."""
+        profiles = self.problem.profiles
+        apertures = profiles.layout.apertures
+        distance = np.maximum(apertures.distance, 1e-9)[:, None]
+        width = np.repeat(self.offset_scale[:, None] / distance, LANES, axis=1)
+        east, north, scatter = self.systematics.halo_errors(width, rng)
+        log_mass, boost, _ = self.problem.haloes(self.inputs)
+        log_scale, amplitude = profiles.halo.scales(
+            log_mass + scatter, apertures.z[:, None], apertures.cosmology, boost
+        )
+        haloes = np.empty((len(distance), 4, LANES), np.float32)
+        haloes[:, lanes.EAST] = east
+        haloes[:, lanes.NORTH] = north
+        haloes[:, lanes.SHARPNESS] = distance * np.exp(-log_scale)
+        haloes[:, lanes.AMPLITUDE] = amplitude
+        haloes[np.isnan(log_mass[:, 0])] = 0  # no halo
+        return haloes
+
+    def _rows(self, pairs: Pairs) -> tuple[lanes.SourceRows, lanes.PairRows]:
+        """What the kernel needs of these pairs. A source with no pair needs no shape."""
+        layout, sources = self.problem.profiles.layout, pairs.sky.sources
+        efficiency, kappa_efficiency = pairs.efficiency()
+        design = Design.of(layout, pairs, efficiency)
+        start, order = lanes.by_source(pairs.source, len(sources.ra))
+        paired = np.flatnonzero(np.diff(start))
+        blurred = self.systematics.blurs(sources)
+        exact = np.zeros(len(sources.ra))
+
+        def single(values: Any, rows: Array) -> Array:
+            return values.astype(np.float32)[rows]
+
+        source_rows = lanes.SourceRows(
+            start=np.append(start[paired], start[-1]),
+            gain=single(design.root_weight * sources.response, paired),
+            z=single(sources.z if blurred else exact, paired),
+            z_err=single(sources.z_err if blurred else exact, paired),
+        )
+        lens = pairs.repeat(np.arange(len(layout.middle), dtype=np.uint32))[order]
+        east, north, turn_cos, turn_sin = lanes.ways_to_lenses(
+            start, lens, pairs.sky.index.vectors, layout.apertures.vectors
+        )
+        pair_rows = lanes.PairRows(
+            lens=lens,
+            east=east,
+            north=north,
+            turn_cos=turn_cos,
+            turn_sin=turn_sin,
+            efficiency=single(efficiency, order),
+            strength=single(pairs.sky.strength, lens),
+            kappa_ratio=single(kappa_efficiency / np.maximum(efficiency, 1e-300), order),
+            t=single(design.t, order),
+            along1=single(design.along[0], order),
+            along2=single(design.along[1], order),
+        )
+        return source_rows, pair_rows

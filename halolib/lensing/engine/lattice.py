@@ -1,0 +1,60 @@
+"""Expansions of a likelihood on a lattice of parameters, which many sets of data can share.
+
+Expanding ln L about some parameters is slow, but most of the work does not depend on the data. So
+each climb uses the quadratic from the nearest point of a lattice, and points are kept once made.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from halolib.arrays import Array
+from halolib.lensing.engine.newton import Expansion, maximise
+
+# A Newton step of h dex misses by about 2h². Points 0.3√σ apart make that 0.015σ on average.
+_SPACING = 0.3
+_WIDEST_ERROR = 0.3
+# A climb takes its last step once ln L is this near the peak.
+_TOLERANCE = 0.02
+
+
+class Lattice:
+    """Points about `origin`, as close as the Fisher matrix there asks. At most `size` are kept.
+
+    `about` takes parameters to a function that takes data to their `Expansion`.
+    """
+
+    def __init__(
+        self,
+        about: Callable[[Array], Callable[[Array], Expansion]],
+        origin: Array,
+        axes: Array,
+        fisher: Array,
+        size: int,
+    ) -> None:
+        self._arguments = about, origin, axes, fisher, size
+        self.origin, self.axes = origin, axes
+        curvature, directions = np.linalg.eigh(axes.T @ fisher @ axes)
+        errors = np.maximum(curvature, _WIDEST_ERROR**-2) ** -0.5
+        self._steps = axes @ directions * (_SPACING * np.sqrt(errors))
+        self._to_steps = np.linalg.inv(self._steps)
+        self._at = functools.lru_cache(size)(lambda point: about(origin + self._steps @ point))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lattice, self._arguments  # another process makes its own points
+
+    def climb(self, data: Array) -> tuple[Array, float, Array]:
+        """The peak nearest the origin, with its height above the origin and H there."""
+        expansion_at = functools.cache(lambda point: self._at(point)(data))
+
+        def objective(values: Array) -> Expansion:
+            place = self._to_steps @ (values - self.origin)
+            height, gradient, hessian = expansion_at(tuple(place.round()))
+            away = self._steps @ (place - place.round())
+            fall = hessian @ away
+            return height + (gradient - fall / 2) @ away, gradient - fall, hessian
+
+        best, height, hessian = maximise(objective, self.origin, self.axes, _TOLERANCE)
+        return best, height - objective(self.origin)[0], hessian
