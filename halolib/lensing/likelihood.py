@@ -102,9 +102,26 @@ class LensingLikelihood(Likelihood):
         values: dict[str, float] | None = None,
         progress: bool = True,
     ) -> Correction:
-        """Measure a fit's bias, errors and TS dilution on `n` random catalogues (Han 4.2).
+        """Measure a fit's bias, errors and TS dilution on random catalogues (Han 4.2).
 
-        They are made from the fitted parameters, or from `values` where that gives others.
+        Parameters
+        ----------
+        fit : Fit
+            A fit of this likelihood, with centred haloes and no central mass.
+        systematics : Systematics
+            The errors of each catalogue, beyond the noise of the shapes and of the line of sight.
+        n : int
+            The number of catalogues.
+        seed : int
+            A catalogue depends on this and its own number alone.
+        values : dict, optional
+            True parameters for the catalogues, in place of the fitted ones.
+        progress : bool
+            Whether a long run shows a progress bar.
+
+        Returns
+        -------
+        Correction
         """
         problem, inputs = self._own(fit), fit.values | (values or {})
         if len(inputs) > len(fit.values):
@@ -113,19 +130,17 @@ class LensingLikelihood(Likelihood):
             )
         if "central_mass" in problem.free:
             raise InputError("Random catalogues have no central mass: calibrate a fit without it.")
-        start, offsets = (
-            np.array(list(inputs.values()), float),
-            systematics.offset_scale(self.lenses),
-        )
-        noise = self.reduced_shear, self.compressed.noise_ratio
+        start = np.array(list(inputs.values()), float)
         maker = RandomCatalogues(
-            problem,
-            start,
-            source_chunks(self._sources, self._client, shared=False),
-            systematics,
-            offsets,
-            *noise,
-            seed,
+            problem=problem,
+            inputs=start,
+            chunks=source_chunks(self._sources, self._client, shared=False),
+            systematics=systematics,
+            offset_scale=systematics.offset_scale(self.lenses),
+            reduced_shear=self.reduced_shear,
+            noise_ratio=self.compressed.noise_ratio,
+            structure=self._structure_covariance(problem.slopes(start)),
+            seed=seed,
         )
         rows = maker.run(n, self._client, progress)
         return Correction(fit, systematics, inputs, rows[:, :-1], rows[:, -1])
@@ -141,7 +156,23 @@ class LensingLikelihood(Likelihood):
         """Fit the median relation with the full likelihood of Eq. 25, which needs no correction.
 
         The integral over the lenses' masses is exact. Redshift errors and centre offsets enter
-        through the expected shear. With `fit_scatter`, ``mass_scatter`` is a parameter too.
+        through the expected shear. The errors include structure along the line of sight.
+
+        Parameters
+        ----------
+        model : PowerLaw, BrokenPowerLaw or Binned
+            The form of the median relation.
+        systematics : Systematics
+            The priors of the true masses, centres and redshifts.
+        seed : int
+            For the draws of overlapping lenses' masses.
+        fit_scatter : bool
+            Whether ``mass_scatter``, in dex, is a parameter too. That needs at least four more
+            lenses than the relation has parameters.
+
+        Returns
+        -------
+        MarginalFit
         """
         data = self.compressed
         if systematics.photo_z:
@@ -150,12 +181,14 @@ class LensingLikelihood(Likelihood):
         if offsets.any():
             profiles = profiles.offset_averaged(offsets)
         matrix = replace(data.matrix, values=data.matrix.values / np.float32(data.noise_ratio))
-        problem, b = (
-            self._problem(model, replace(data, matrix=matrix), profiles),
-            data.b / data.noise_ratio,
-        )
+        problem = self._problem(model, replace(data, matrix=matrix), profiles)
         values, covariance, masses = fit_marginal(
-            problem, b, systematics.mass_scatter, fit_scatter, seed
+            problem,
+            data.b / data.noise_ratio,
+            lambda slopes: self._structure_covariance(slopes / data.noise_ratio),
+            systematics.mass_scatter,
+            fit_scatter,
+            seed,
         )
         names = [*problem.names, "mass_scatter"][: len(values)]
         lenses = Table(

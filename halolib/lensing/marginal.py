@@ -6,16 +6,16 @@ gives a smooth function to climb, and its curvature. Drawing the neighbours' mas
 posteriors instead (Gibbs sampling) gives the exact gradient, which sets the final values.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from astropy.table import Table
-from numba import uint64
 
 from halolib.arrays import Array, Indices
 from halolib.errors import InputError
 from halolib.lensing.engine.newton import covariance_from, maximise
-from halolib.lensing.engine.parallel import kernel
+from halolib.lensing.engine.sweeps import sweep
 from halolib.lensing.fitting import Estimate, Problem
 from halolib.seeds import random_stream
 
@@ -23,71 +23,25 @@ from halolib.seeds import random_stream
 MIN_SCATTER = 0.02
 
 _POINTS = 48
+#: To measure a scatter, this many more lenses than parameters must share the signal.
+_SPARE_LENSES = 4
 
 
 @dataclass(frozen=True)
 class MarginalFit(Estimate):
     """The median relation at the peak of the marginal likelihood, with errors from its curvature.
 
-    `lenses` has each lens's mass posterior at those values: the median ``log_mass`` and the 68%
-    bounds ``log_mass_lo`` and ``log_mass_hi``, masked for a lens that the model leaves out.
+    It has the `values`, `errors`, `covariance`, `predict` and `table` of any fit.
+
+    Attributes
+    ----------
+    lenses : Table
+        Each lens's mass posterior at those values: the median ``log_mass`` and the 68% bounds
+        ``log_mass_lo`` and ``log_mass_hi``, as log10 of Msun. They are masked for a lens that the
+        model leaves out.
     """
 
     lenses: Table = field(repr=False)
-
-
-@kernel
-def _sweep(
-    start: Indices,
-    columns: Indices,
-    values: Array,
-    b: Array,
-    profiles: Array,
-    own: Array,
-    uniform: Array,
-    v: Array,
-    log_z: Array,
-    probability: Array,
-) -> None:
-    """Update each lens in turn from the others' profiles v, and add its posterior to `probability`.
-
-    Its own v becomes its posterior mean or, where `uniform` is not negative, a posterior draw.
-    `own` is ln prior − vᵀFv/2 on its grid. `log_z` gets its share of the mean-field ln L.
-    """
-    lenses, nodes, points = profiles.shape
-    flat, pull, p = v.reshape(-1), np.empty(nodes), np.empty(points)
-    gathered = np.empty(v.size)
-    for lens in range(lenses):
-        low = min(start[lens] + uint64(nodes), start[lens + 1])  # past its own block
-        count = start[lens + 1] - low
-        for i in range(count):
-            gathered[i] = flat[columns[low + i]]
-        for g in range(points):
-            p[g] = own[lens, g]
-        for k in range(nodes):
-            total = b[lens, k]
-            for i in range(count):
-                total -= values[k, low + i] * gathered[i]
-            pull[k] = total
-            for g in range(points):
-                p[g] += total * profiles[lens, k, g]
-        top, total = p.max(), 0.0
-        for g in range(points):
-            p[g] = np.exp(max(p[g] - top, -200.0))
-            total += p[g]
-        drawn, below = 0, 0.0
-        for g in range(points):
-            p[g] /= total
-            probability[lens, g] += p[g]
-            below += p[g]
-            drawn += below < uniform[lens]
-        log_z[lens] = top + np.log(total)
-        for k in range(nodes):
-            mean = 0.0
-            for g in range(points):
-                mean += p[g] * profiles[lens, k, g]
-            log_z[lens] -= pull[k] * mean
-            v[lens, k] = mean if uniform[lens] < 0 else profiles[lens, k, min(drawn, points - 1)]
 
 
 class MassGrids:
@@ -138,9 +92,19 @@ class MassGrids:
         return np.log(cell) - (((self.grid - mean[:, None]) / width) ** 2 + self.square) / 2
 
     def _sweep(self, own: Array, uniform: Array) -> None:
-        f = self.problem.matrix
-        state = self.v, self.log_z, self.probability
-        _sweep(f.start, f.columns, f.values, self.b, self.profiles, own, uniform, *state)
+        matrix = self.problem.matrix
+        sweep(
+            matrix.start,
+            matrix.columns,
+            matrix.values,
+            self.b,
+            self.profiles,
+            own,
+            uniform,
+            self.v,
+            self.log_z,
+            self.probability,
+        )
 
     def _gradient(self, values: Array) -> Array:
         """∇ ln L, which is the posterior mean of ∇ ln prior."""
@@ -168,11 +132,20 @@ class MassGrids:
         return self.log_z.sum() + np.sum(self.v * (self.b - others / 2)), self._gradient(values)
 
     def expand(self, values: Array, axes: Array) -> tuple[float, Array, Array]:
-        """The mean-field ln(L/L₀), its gradient and H, with the neighbours' response included."""
+        """The mean-field ln(L/L₀), its gradient and H, with the neighbours' response included.
+
+        It leaves `slopes`, the derivatives of the posterior-mean v. As v = ∂ ln L/∂b, they say how
+        the gradient answers any change of b.
+        """
         height, gradient = self.mean_field(values)
-        step = 0.02 * self._prior(values)[1]
-        falls = [(gradient - self.mean_field(values + step * axis)[1]) / step for axis in axes.T]
-        hessian = np.linalg.solve(axes.T, falls)
+        v, step = self.v.copy(), 0.02 * self._prior(values)[1]
+        falls, rises = [], []
+        for axis in axes.T:
+            falls.append((gradient - self.mean_field(values + step * axis)[1]) / step)
+            rises.append((self.v - v) / step)
+        to_parameters = np.linalg.inv(axes.T)
+        self.slopes = np.tensordot(to_parameters, rises, 1)
+        hessian = to_parameters @ falls
         return height, gradient, (hessian + hessian.T) / 2
 
     def gibbs(self, values: Array, rng: np.random.Generator) -> Array:
@@ -181,8 +154,8 @@ class MassGrids:
         sweeps = int(np.clip(200_000 // len(self.b), 60, 10_000))
         for attempt in range(4):
             own = self._own(values)
-            for sweep in range(-sweeps // 10, sweeps):  # the negative ones are burn-in
-                if sweep == 0:
+            for number in range(-sweeps // 10, sweeps):  # the negative ones are burn-in
+                if number == 0:
                     self.probability[:] = 0
                 self._sweep(own, rng.random(len(own)))
             self.probability /= sweeps
@@ -195,24 +168,37 @@ class MassGrids:
         """The median and the 68% bounds of each lens's log mass, NaN for one that is left out."""
         below = np.cumsum(self.probability, axis=1) - self.probability / 2
         rows = [
-            np.interp([0.5, 0.1587, 0.8413], *row) for row in zip(below, self.grid, strict=True)
+            np.interp([0.5, 0.1587, 0.8413], shares, grid)
+            for shares, grid in zip(below, self.grid, strict=True)
         ]
         return np.where(self.present[:, None], rows, np.nan)
 
 
 def fit_marginal(
-    problem: Problem, b: Array, scatter: float, fit_scatter: bool, seed: int
+    problem: Problem,
+    b: Array,
+    structure: Callable[[Array], Array],
+    scatter: float,
+    fit_scatter: bool,
+    seed: int,
 ) -> tuple[Array, Array, Array]:
-    """The best parameters, their covariance, and the percentiles of each lens's mass."""
-    (values, height, hessian), axes = problem.solve(b), problem.axes
+    """The best parameters, their covariance, and the percentiles of each lens's mass.
+
+    `structure` takes slopes to the covariance that the line of sight adds to their product with b.
+    """
+    values, height, hessian = problem.solve(b)
+    axes = problem.axes
     if height < 0.5:
         raise InputError("The shapes show no lensing signal, so there is no relation to fit.")
     if scatter < MIN_SCATTER and not fit_scatter:
         log_mass = problem.relation.predict(values)[0]
-        return values, covariance_from(hessian, axes), np.tile(log_mass[:, None], 3)
+        covariance = _covariance(hessian, axes, structure(problem.slopes(values)))
+        return values, covariance, np.tile(log_mass[:, None], 3)
     values = values - 0.7 * scatter**2 * problem.relation.level  # about the plain fit's bias
     if fit_scatter:
-        values, axes = np.append(values, max(scatter, 0.2)), np.pad(axes, (0, 1))
+        scatter = max(scatter, 0.2)
+        _require_enough_lenses(problem, values, scatter)
+        values, axes = np.append(values, scatter), np.pad(axes, (0, 1))
         axes[-1, -1] = 0.25
     grids = MassGrids(problem, b, values, None if fit_scatter else scatter)
     values, _, hessian = maximise(lambda x: grids.expand(x, axes), values, axes, 1e-3)
@@ -222,8 +208,31 @@ def fit_marginal(
     for gain in (1, 1, 1 / 2):  # the last step averages two estimates of the peak
         step = grids.gibbs(values, rng) @ turned / np.maximum(curvature, 0.25)
         values = values + gain * turned @ np.clip(step, -0.5, 0.5)
-    percentiles, hessian = grids.percentiles(), grids.expand(values, axes)[2]
-    if fit_scatter and values[-1] < 0:  # ln L is even in the scatter
-        signs = np.append(np.ones(len(values) - 1), -1)
-        values, hessian = signs * values, np.outer(signs, signs) * hessian
-    return values, covariance_from(hessian, axes), percentiles
+    percentiles = grids.percentiles()
+    if fit_scatter:
+        values[-1] = abs(values[-1])  # ln L is even in the scatter
+    hessian = grids.expand(values, axes)[2]
+    return values, _covariance(hessian, axes, structure(grids.slopes)), percentiles
+
+
+def _covariance(hessian: Array, axes: Array, structure: Array) -> Array:
+    """H⁻¹ + H⁻¹ S H⁻¹, for a gradient that has the extra covariance S."""
+    covariance = covariance_from(hessian, axes)
+    finite = np.where(np.isfinite(covariance), covariance, 0)
+    return covariance + finite @ structure @ finite
+
+
+def _require_enough_lenses(problem: Problem, values: Array, scatter: float) -> None:
+    """A relation can pass through as many lenses as it has parameters, whatever their scatter."""
+    log_mass = problem.relation.predict(values)[0]
+    v = problem.profiles(log_mass[:, None] + [-0.01, 0.01])
+    slope = (v[:, 1] - v[:, 0]) / 0.02
+    information = np.einsum("lj,ljk,lk->l", slope, problem.matrix.diagonal_blocks(), slope)
+    weight = information / (1 + information * scatter**2)
+    count = weight.sum() ** 2 / np.sum(weight**2)
+    if round(count) < (needed := len(values) + _SPARE_LENSES):
+        raise InputError(
+            f"A scatter cannot be measured from fewer than {needed} lenses, and the signal here "
+            f"comes from about {count:.0f}. Leave out fit_scatter, and give the scatter as "
+            "Systematics(mass_scatter=...)."
+        )

@@ -120,3 +120,11 @@ def test_no_signal_is_an_error(field):
         field.likelihood.noise_free(np.nan).marginalise(
             hl.PowerLaw(), hl.Systematics(photo_z=False)
         )
+
+
+def test_one_lens_has_no_measured_scatter():
+    cluster = Table({"ra": [10.0], "dec": [0.0], "z": [0.3]})
+    sources = hl.simulate_sources(cluster, 14.8, imaging="kids")
+    likelihood = hl.LensingLikelihood(cluster, sources, hl.Cuts.annulus(0.3, 3))
+    with pytest.raises(InputError, match="comes from about 1"):
+        likelihood.marginalise(hl.PowerLaw(), hl.Systematics(centre_offset=0), fit_scatter=True)

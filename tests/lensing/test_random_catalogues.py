@@ -1,3 +1,5 @@
+import functools
+
 import astropy.units as u
 import numpy as np
 import pytest
@@ -5,8 +7,17 @@ from astropy.table import Table
 from scipy import stats
 
 import halolib as hl
+from halolib.catalogues.sky import offset, unit_vectors
+from halolib.catalogues.sources import source_arrays
 from halolib.errors import InputError
+from halolib.lensing.engine.lanes import LANES
+from halolib.lensing.engine.pairs import whole_pairs
+from halolib.lensing.field import Haloes
+from halolib.lensing.nfw import reduce_field
+from halolib.lensing.random_catalogues import RandomCatalogues
 from halolib.lensing.simulate import unlensed_sources
+from halolib.seeds import random_stream
+from tests.lensing.reference import COSMO
 
 MODEL, BOX = hl.PowerLaw(luminosity=2e11), hl.Footprint([(358, 2, -2, 2)])
 
@@ -67,10 +78,58 @@ def test_random_catalogues_agree_with_whole_simulations(survey):
     assert 13.5 - np.mean(fits) == pytest.approx(calibration.bias["log_mass"], abs=3 * error)
 
 
+@pytest.mark.parametrize("dec", [2, 89.9])
+def test_a_catalogue_is_the_shear_of_its_haloes(make_field, dec):
+    """The same offset and scattered haloes, by the simulator's exact road, give the same fit."""
+    field = make_field((150, dec))
+    likelihood = hl.LensingLikelihood(field.lenses, field.sources)
+    fit, systematics = likelihood.fit(MODEL), only(centre_offset=0.4, mass_scatter=0.5)
+    maker = RandomCatalogues(
+        problem=fit.problem,
+        inputs=np.array(list(fit.values.values())),
+        chunks=[lambda: source_arrays(field.sources)],
+        systematics=systematics,
+        offset_scale=systematics.offset_scale(field.lenses),
+        reduced_shear=True,
+        noise_ratio=0.0,
+        structure=np.zeros((2, 2)),
+        seed=0,
+    )
+    apertures = likelihood.layout.apertures
+    width = np.repeat((maker.offset_scale / apertures.distance)[:, None], LANES, axis=1)
+    east, north, scatter = systematics.halo_errors(width, random_stream(0, "random catalogues"))
+    for lane, row in enumerate(maker.run(3)):
+        centres = unit_vectors(*offset(apertures.ra, apertures.dec, east[:, lane], north[:, lane]))
+        scales = hl.NFW().scales(fit.log_masses + scatter[:, lane], apertures.z, COSMO)
+        (pairs,) = whole_pairs(source_arrays(field.sources), apertures)
+        shear = np.zeros((len(field.sources), 3))
+        Haloes.of(apertures, scales, centres).add_to(shear, pairs, pairs.efficiency())
+        reduce_field(shear, likelihood.compressed.saturation)
+        sources = field.sources[pairs.sky.index.order]
+        sources["e1"], sources["e2"] = pairs.sky.sources.response * shear[:, :2].T
+        exact = hl.LensingLikelihood(field.lenses, sources).fit(MODEL)
+        assert row[:2] == pytest.approx(list(exact.values.values()), abs=0.003)
+
+
+def test_structure_widens_both_kinds_of_error(field, monkeypatch):
+    """Structure with three times the covariance of the shape noise doubles every error."""
+    likelihood, fit = field.likelihood, field.likelihood.fit(MODEL)
+    nearly_none, products = only(mass_scatter=0.021), likelihood.compressed.matrix.products
+    errors = []
+    for factor in 0, 3:
+        structure = functools.partial(lambda factor, slopes: factor * products(slopes), factor)
+        monkeypatch.setattr(likelihood, "_structure_covariance", structure)
+        results = likelihood.calibrate(fit, only(), 1000), likelihood.marginalise(MODEL, only())
+        errors.append([list(result.errors.values()) for result in results])
+    assert np.divide(errors[1], errors[0]) == pytest.approx(2, rel=0.08)
+    widened = likelihood.marginalise(MODEL, nearly_none).errors
+    assert list(widened.values()) == pytest.approx(errors[1][1], rel=0.05)
+
+
 def test_a_catalogue_depends_on_its_seed_and_number_alone(field):
     fit = field.likelihood.fit(MODEL)
     few, more, other = (
-        field.likelihood.calibrate(fit, n=n, seed=s) for n, s in [(3, 1), (9, 1), (3, 2)]
+        field.likelihood.calibrate(fit, n=n, seed=s) for n, s in [(3, 1), (70, 1), (3, 2)]
     )
     assert np.array_equal(few.samples, more.samples[:3])
     assert not np.allclose(few.samples, other.samples)

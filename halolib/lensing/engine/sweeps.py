@@ -1,0 +1,61 @@
+"""The compiled loop of the marginal likelihood: one pass over lenses that each have a grid."""
+
+import numpy as np
+from numba import uint64
+
+from halolib.arrays import Array, Indices
+from halolib.lensing.engine.parallel import kernel
+
+
+@kernel
+def sweep(
+    start: Indices,
+    columns: Indices,
+    values: Array,
+    b: Array,
+    profiles: Array,
+    own: Array,
+    uniform: Array,
+    v: Array,
+    log_z: Array,
+    probability: Array,
+) -> None:
+    """Update each lens in turn from the others' profiles v, and add its posterior to `probability`.
+
+    Its own v becomes its posterior mean or, where `uniform` is not negative, a posterior draw.
+    `own` is ln prior − vᵀFv/2 on its grid. `log_z` gets its share of the mean-field ln L.
+    """
+    lenses, nodes, points = profiles.shape
+    flat, pull, p = v.reshape(-1), np.empty(nodes), np.empty(points)
+    gathered = np.empty(v.size)
+    for lens in range(lenses):
+        low = min(start[lens] + uint64(nodes), start[lens + 1])  # past its own block
+        count = start[lens + 1] - low
+        for i in range(count):
+            gathered[i] = flat[columns[low + i]]
+        for g in range(points):
+            p[g] = own[lens, g]
+        for k in range(nodes):
+            total = b[lens, k]
+            for i in range(count):
+                total -= values[k, low + i] * gathered[i]
+            pull[k] = total
+            for g in range(points):
+                p[g] += total * profiles[lens, k, g]
+        top, total = p.max(), 0.0
+        for g in range(points):
+            p[g] = np.exp(max(p[g] - top, -200.0))
+            total += p[g]
+        drawn, below = 0, 0.0
+        for g in range(points):
+            p[g] /= total
+            probability[lens, g] += p[g]
+            below += p[g]
+            drawn += below < uniform[lens]
+        log_z[lens] = top + np.log(total)
+        for k in range(nodes):
+            mean = 0.0
+            for g in range(points):
+                mean += p[g] * profiles[lens, k, g]
+            log_z[lens] -= pull[k] * mean
+            v[lens, k] = mean if uniform[lens] < 0 else profiles[lens, k, min(drawn, points - 1)]
