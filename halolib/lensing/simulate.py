@@ -12,7 +12,7 @@ from halolib.catalogues import sky
 from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
-from halolib.catalogues.response import calibrated_arrays
+from halolib.catalogues.response import AXIS_SIGNS, calibrated_arrays
 from halolib.catalogues.sources import read_sources
 from halolib.cosmology import angular_diameter_distance, cosmology_of
 from halolib.errors import InputError
@@ -228,10 +228,9 @@ def _lensed(
     g1, g2, _ = shear_field(haloes, haloes["log_mass"], true, saturation=saturation(given), **field)
     change1 = given.response * g1 - (0 if noise else given.e1)
     change2 = given.response * g2 - (0 if noise else given.e2)
-    if sources.meta["x_axis"] == "west":
-        change2 = -change2
+    sign1, sign2 = AXIS_SIGNS[sources.meta["x_axis"]]
     lensed = sources.copy(copy_data=False)
-    lensed.replace_column("e1", floats(sources, "e1") + change1, copy=False)
-    lensed.replace_column("e2", floats(sources, "e2") + change2, copy=False)
+    lensed.replace_column("e1", floats(sources, "e1") + sign1 * change1, copy=False)
+    lensed.replace_column("e2", floats(sources, "e2") + sign2 * change2, copy=False)
     lensed.meta = sources.meta | {"provenance": "simulated"}
     return lensed
