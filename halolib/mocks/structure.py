@@ -31,6 +31,24 @@ def mass_bins(lightest: float) -> Array:
     return (np.arange(first, last) + 0.5) * MASS_STEP
 
 
+def _wavenumbers() -> tuple[Array, ...]:
+    """The three components of k on the grid of a real FFT, per Mpc."""
+    full = (2 * np.pi * fft.fftfreq(SIDE, CELL)).astype(np.float32)
+    return np.meshgrid(full, full, abs(full[: SIDE // 2 + 1]), indexing="ij", sparse=True)
+
+
+@functools.lru_cache(maxsize=4)
+def _amplitude(model: Model) -> Array:
+    """The rms of each Fourier mode of the field g. It is the same for every seed."""
+    k2 = sum(axis**2 for axis in _wavenumbers())
+    k = np.linspace(0, 2 * np.pi / CELL, 2000)
+    power = np.append(0, halos.matter_power(k[1:], 0, model.cosmology, **model.spectrum))
+    correlation = fft.irfftn(np.interp(np.sqrt(k2), k, power).astype(np.float32)) / CELL**3
+    amplitude = np.sqrt(np.maximum(fft.rfftn(np.log1p(correlation)).real, 0))
+    amplitude[0, 0, 0] = 0
+    return amplitude
+
+
 @functools.lru_cache(maxsize=1)  # the fields of one shell come in a row
 def _population(model: Model, lightest: float, z: float) -> tuple[Array, Array, Array]:
     """The mass function and bias in each of `mass_bins`, and the growth factor."""
@@ -49,21 +67,14 @@ class CosmicWeb:
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         self.model = model
         self.rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
-        full = (2 * np.pi * fft.fftfreq(SIDE, CELL)).astype(np.float32)
-        axes = np.meshgrid(full, full, abs(full[: SIDE // 2 + 1]), indexing="ij", sparse=True)
-        k2 = sum(axis**2 for axis in axes)
-        k = np.linspace(0, 2 * np.pi / CELL, 2000)
-        power = np.append(0, halos.matter_power(k[1:], 0, model.cosmology, **model.spectrum))
-        correlation = fft.irfftn(np.interp(np.sqrt(k2), k, power).astype(np.float32)) / CELL**3
-        amplitude = np.sqrt(np.maximum(fft.rfftn(np.log1p(correlation)).real, 0))
-        amplitude[0, 0, 0] = 0
-        modes = amplitude * fft.rfftn(rng.standard_normal((SIDE,) * 3, np.float32))
+        modes = _amplitude(model) * fft.rfftn(rng.standard_normal((SIDE,) * 3, np.float32))
         field = fft.irfftn(modes).ravel()
         self.sigma = float(field.std())
         level = (field / self.sigma - _LEVELS[0]) / (_LEVELS[1] - _LEVELS[0])
         self.level = np.clip(np.rint(level), 0, len(_LEVELS) - 1).astype(np.uint8)
         self.share = np.bincount(self.level, minlength=len(_LEVELS)) / SIDE**3
-        modes /= np.maximum(k2, 1e-12)
+        axes = _wavenumbers()
+        modes /= np.maximum(sum(axis**2 for axis in axes), 1e-12)
         self.displacement = np.stack([fft.irfftn(1j * a * modes).ravel() for a in axes], axis=-1)
         self._mean_level = self._tilted(_SLOPES) @ (self.share * _LEVELS)
 

@@ -1,0 +1,2 @@
+- {catalogue: mock, model: cedar, seed: 3}
+- {b0: 0.01, r0: 4.0}
