@@ -17,7 +17,7 @@ from halolib.cosmology import comoving_distance, comoving_volume
 from halolib.errors import InputError
 from halolib.groups.properties import member_rows
 from halolib.groups.survey import Survey
-from halolib.halos import matter_correlation
+from halolib.halos import mass_function, matter_correlation
 from halolib.published.tables import published_curve
 from halolib.sampling import Posterior, sample_posterior
 from halolib.seeds import random_stream
@@ -25,6 +25,7 @@ from halolib.seeds import random_stream
 #: The bounds of the uniform priors of `fit_mass_function`; log φ* is unbounded.
 PRIORS = {"log_m_star": (12.0, 15.5), "alpha": (-2.5, -0.5), "beta": (0.2, 1.5)}
 
+_TRUE_STEP = 0.1  # dex, between the true masses of a response
 _VOLUME_POINTS = 3000
 _UNCORRELATED = 400.0  # Mpc: further apart than this, densities are independent
 
@@ -78,7 +79,7 @@ def maximum_volume(
     reach = -survey.absolute_magnitude(survey.mag_limit, grid, cosmology)
     furthest = np.interp(-survey.absolute_magnitude(mag, z, cosmology), reach, grid)
     volume = comoving_volume(np.maximum(furthest, z), cosmology) - comoving_volume(z_min, cosmology)
-    return survey.footprint.sky_fraction * volume
+    return survey.sky_fraction * volume
 
 
 def group_volumes(
@@ -212,13 +213,53 @@ def measure_response(
     true, estimate, weight = _known(volume, true_log_mass, estimate)
     if not len(true):
         raise InputError("No mock group has a true mass, an estimate and a volume.")
-    step, edges = 0.1, np.asarray(edges, float)
+    step, edges = _TRUE_STEP, np.asarray(edges, float)
     true_edges = np.arange(np.floor(true.min() / step), true.max() / step + 1) * step
     centres = true_edges[:-1] + step / 2
     density = np.histogram2d(estimate, true, [edges, true_edges], weights=weight)[0]
     haloes = true_phi(centres) * step
-    per_halo = np.divide(density, haloes, out=np.zeros_like(density), where=haloes > 0)
+    per_halo = np.divide(density, haloes, out=np.zeros_like(density), where=haloes > 1e-15)
     return MassResponse(edges, centres, step, per_halo)
+
+
+def halo_density(
+    haloes: Table | None, footprint: Footprint, z_range: tuple[float, float], cosmology: FLRW
+) -> Callable[[Array], Array]:
+    """A simulation's own mass function, so that its cosmic variance cancels from a response.
+
+    Parameters
+    ----------
+    haloes : astropy.table.Table or None
+        ``z`` and ``log_m200c`` of every halo above 10¹² Msun in the `footprint`. Below that mass,
+        or with no table, the function is that of Tinker et al. (2008).
+    footprint : Footprint
+        The simulation's fields.
+    z_range : tuple of float
+        The least and greatest redshift of the sample.
+    cosmology : astropy.cosmology.FLRW
+        The simulation's.
+
+    Returns
+    -------
+    callable
+        Takes log M200c to haloes per comoving Mpc³ per dex, as `measure_response` needs.
+    """
+
+    def analytic(log_mass: Array) -> Array:
+        return mass_function(log_mass, float(np.mean(z_range)), cosmology, "200c")
+
+    if haloes is None:
+        return analytic
+    inside = (haloes["z"] > z_range[0]) & (haloes["z"] <= z_range[1])
+    volume = footprint.sky_fraction * np.diff(comoving_volume(z_range, cosmology))
+    edges = np.arange(12, 16.05, _TRUE_STEP)
+    counted = binned_mass_function(haloes["log_m200c"][inside], volume, edges)
+
+    def density(log_mass: Array) -> Array:
+        own = np.interp(log_mass, counted["log_mass"], counted["phi"])
+        return np.where(log_mass > edges[0], own, analytic(log_mass))
+
+    return density
 
 
 def cosmic_variance(footprint: Footprint, z_range: tuple[float, float], cosmology: FLRW) -> float:
