@@ -1,87 +1,77 @@
 """A file, a DataFrame or a table, turned into an astropy Table. This module knows no columns."""
 
+import codecs
 import contextlib
 import csv
+import fnmatch
+import io
 import json
+import lzma
 import os
 import re
-from collections.abc import Collection, Iterator
+import zlib
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import astropy.units as u
 import numpy as np
-from astropy.io import fits
+from astropy.io import ascii, fits
 from astropy.table import Column, MaskedColumn, Table
 from astropy.utils.data import get_readable_fileobj
 
-from halolib.catalogues.text import arrow_column, read_text
-from halolib.errors import InputError
+from halolib.catalogues.text import arrow_column, read_text, simplified
+from halolib.errors import InputError, advice
 
 #: The most that is read at once. Larger source catalogues go through `stream_sources`.
 MAX_ROWS = 200_000_000
 MAX_TEXT_BYTES = 2 * 10**9
 #: The FITS keyword under which a table's metadata is kept, as JSON.
 META_KEYWORD = "HALOLIB"
+#: Metadata that results depend on. CSV has no header for them, so each fills a column.
+CSV_KEYS = ("stellar_masses", "Om0", "H0")
 
 _HEAD_BYTES = 200_000
 _FITS = b"SIMPLE  ="
+_HDF5 = b"\x89HDF"
 _ASTROPY_FORMATS = {
-    rb"# %ECSV": "ascii.ecsv",
-    rb"(?s)\s*<.*<VOTABLE": "votable",
-    rb"(\\.*\n)*\|.*\|\s*\n\|": "ascii.ipac",
-    rb"(?s).*Byte-by-byte Description": "ascii.mrt",
+    rb"(\\.*\n|\s*\n)*(\|.*\|\s*\n){2,4} ": "ascii.ipac",
+    rb"(?s)(?!#).*Byte-by-byte Description": "ascii.mrt",
     rb"# +1 +\w+.*\n# +2 ": "ascii.sextractor",
 }
+_DAMAGE = (ValueError, OSError, EOFError, TypeError, csv.Error, zlib.error, lzma.LZMAError)
+
+Choice = str | int | None
 
 
-def load_table(source: Any, expected: Collection[str] = (), labels: Collection[str] = ()) -> Table:
+def load_table(
+    source: Any,
+    expected: Collection[str] = (),
+    labels: Collection[str] = (),
+    *,
+    table: Choice = None,
+) -> Table:
     """Read a path, or wrap a Table, DataFrame or dict without copying its data.
 
-    In plain text the header is the line that holds most of the `expected` names, and columns
-    named in `labels` are left as text.
+    The `expected` names tell the header in plain text, and the one useful table of several,
+    unless `table` names it. In plain text, columns named in `labels` are left as text.
     """
     if not isinstance(source, str | os.PathLike):
         if hasattr(source, "dtypes"):  # A DataFrame; pandas itself is optional.
             named_index = source.index.name is not None and source.index.name not in source
-            return Table.from_pandas(source, index=named_index)
+            return _with_cosmology(Table.from_pandas(source, index=named_index))
         try:
-            return Table(source, copy=False)
+            return _with_cosmology(Table(source, copy=False))
         except (ValueError, TypeError) as error:
             raise InputError(f"Expected a path, a Table or a DataFrame. {error}") from error
     path = Path(source).expanduser()
-    with _reading(path):
-        return _with_cosmology(_read_file(path, expected, labels))
-
-
-def layout(path: Path) -> tuple[list[int], int] | None:
-    """The rows in each block of a FITS or Parquet file, and about how many bytes a row takes.
-
-    It is None for any other file, or a compressed one: those can only be read whole.
-    """
-    with _reading(path), path.open("rb") as stream:
-        magic = stream.read(9)
-        if magic.startswith(b"PAR1"):
-            import pyarrow.parquet
-
-            meta = pyarrow.parquet.read_metadata(path)
-            blocks = [meta.row_group(block).num_rows for block in range(meta.num_row_groups)]
-            return blocks, 8 * meta.num_columns
-        if magic == _FITS:
-            with fits.open(path) as hdus:
-                header = _table_hdu(hdus).header
-                return [header["NAXIS2"]], header["NAXIS1"]
-    return None
-
-
-def load_rows(path: Path, rows: slice) -> Table:
-    """A range of rows of a file that has a `layout`. No other row is kept in memory."""
-    with _reading(path):
-        return (_read_fits if _first_bytes(path, 9) == _FITS else _read_parquet)(path, rows)
+    with reading(path):
+        return _with_cosmology(_read_file(path, expected, labels, table))
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     """Turn whatever a format's library raises into an error that names the file."""
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}.")
@@ -90,13 +80,19 @@ def _reading(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except UnicodeDecodeError as error:
-        raise InputError(f"{path.name} is not FITS, Parquet or text saved as UTF-8.") from error
-    except (ValueError, OSError, EOFError, TypeError, csv.Error) as error:
+        raise InputError(f"{path.name} is not FITS, Parquet, HDF5 or UTF-8 text.") from error
+    except _DAMAGE as error:
         raise InputError(f"{path.name} cannot be read as a table: {error}") from error
 
 
 def _with_cosmology(table: Table) -> Table:
     """Turn the numbers that `write_table` stored back into an astropy cosmology."""
+    for name in CSV_KEYS:
+        if name in table.colnames and "H0" in table.colnames and len(table):
+            if len(values := np.unique(table[name])) > 1:
+                raise InputError(f"Column {name!r} has several values. Give rows with one only.")
+            table.meta[name] = values[0].item()
+            del table[name]
     stored = table.meta.get("cosmology")
     if isinstance(stored, dict) and "class" in stored:
         from astropy.cosmology import Cosmology
@@ -117,16 +113,18 @@ def _first_bytes(path: Path, size: int) -> bytes:
         return stream.read(size)
 
 
-def _read_file(path: Path, expected: Collection[str], labels: Collection[str]) -> Table:
-    head = _first_bytes(path, _HEAD_BYTES)
-    if head.startswith((_FITS, b"PAR1")):
-        if (found := layout(path)) and sum(found[0]) > MAX_ROWS:
-            raise InputError(
-                f"{path.name} has {sum(found[0]):,} rows, and the limit is {MAX_ROWS:,}. "
-                "Read a large source catalogue with stream_sources."
-            )
-        if head.startswith(_FITS):
-            return _read_fits(path, None)
+def _read_file(
+    path: Path, expected: Collection[str], labels: Collection[str], choice: Choice
+) -> Table:
+    head = _first_bytes(path, _HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+    if head.startswith(_FITS):
+        return _read_fits(path, expected, choice)
+    if head.startswith(_HDF5):
+        return _read_hdf5(path, expected, choice)
+    if head.startswith(b"PAR1"):
+        import pyarrow.parquet
+
+        _check_rows(path, pyarrow.parquet.read_metadata(path).num_rows)
         return _read_parquet(path, slice(0, MAX_ROWS))
     data = b"" if path.stat().st_size > MAX_TEXT_BYTES else _first_bytes(path, MAX_TEXT_BYTES + 1)
     if max(len(data), path.stat().st_size) > MAX_TEXT_BYTES:
@@ -134,36 +132,132 @@ def _read_file(path: Path, expected: Collection[str], labels: Collection[str]) -
             f"{path.name} is over the limit of {MAX_TEXT_BYTES / 1e9:g} GB for text. "
             "Save it as FITS or Parquet."
         )
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if head.startswith(b"# %ECSV"):
+        return _with_plain_text(_read_ecsv(data))
+    if re.match(rb"(?s)\s*<.*<VOTABLE", head):
+        return _with_plain_text(_read_votable(path, data, expected, choice))
+    text = data.decode()
     for pattern, name in _ASTROPY_FORMATS.items():
-        if re.match(pattern, head.removeprefix(b"\xef\xbb\xbf")):
-            if name == "votable":
-                return _with_plain_text(Table.read(path, format=name, use_names_over_ids=True))
-            lines = re.split(r"\r?\n", data.decode("utf-8-sig"))
-            return _with_plain_text(Table.read(lines, format=name))
-    return read_text(data.decode("utf-8-sig"), expected, labels)
+        if re.match(pattern, head):
+            return _with_plain_text(Table.read(re.split(r"\r?\n", text.rstrip()), format=name))
+    if _described_in(readme := path.with_name("ReadMe"), name := path.name.removesuffix(".gz")):
+        reader = ascii.Cds(readme=str(readme))
+        reader.data.table_name = name
+        return _with_plain_text(reader.read(text.rstrip().splitlines()))
+    if len(parts := text.split("\n#Table\t")[1:]) > 1:  # VizieR's answer for a whole catalogue
+        tables = {part.split(":")[0]: f"#{part}" for part in parts}
+        names = {name: re.findall(r"#Column\t(\S+)", part) for name, part in tables.items()}
+        text = tables[choose_table(path, names, expected, choice)]
+    return read_text(text, expected, labels)
 
 
-def _table_hdu(hdus: fits.HDUList) -> Any:
-    for hdu in hdus:
-        # The LDAC layout, in which KiDS is published, puts an image header first.
-        if isinstance(hdu, fits.BinTableHDU | fits.TableHDU) and hdu.name != "LDAC_IMHEAD":
-            return hdu
-    raise InputError(f"{hdus.filename()} is a FITS file without a table.")
+def _described_in(readme: Path, name: str) -> bool:
+    """Whether `readme` is a CDS ReadMe that gives the columns of the file `name`."""
+    text = readme.read_text("latin-1") if readme.is_file() else ""
+    files = " ".join(re.findall(r"(?i)Byte-by-byte Description of file: (.*)", text))
+    return any(fnmatch.fnmatch(name, pattern) for pattern in re.split(r"[,\s]+", files))
 
 
-def _read_fits(path: Path, rows: slice | None) -> Table:
+def _check_rows(path: Path, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"{path.name} has {rows:,} rows, and the limit is {MAX_ROWS:,}. "
+            "Read a large source catalogue with stream_sources."
+        )
+
+
+def choose_table(
+    path: Path, tables: Mapping[str, Collection[str]], expected: Collection[str], choice: Choice
+) -> str:
+    """The table to read, of a file's `tables`, which are given with their columns' names.
+
+    `choice` is a name, or a number counted from 1. Without it, only one table may have the
+    `expected` columns.
+    """
+    names, listed = list(tables), ", ".join(map(repr, tables))
+    if not names:
+        raise InputError(f"{path.name} holds no table.")
+    if choice is not None:
+        for key, name in [*zip(names, names, strict=True), *enumerate(names, 1)]:
+            if str(choice).strip("/").casefold() == str(key).strip("/").casefold():
+                return name
+        raise InputError(f"{path.name} has no table {choice!r}. Its tables are {listed}.")
+    wanted = set(map(simplified, expected))
+    useful = [name for name in names if len(wanted & set(map(simplified, tables[name]))) > 1]
+    if len(useful or names) > 1:
+        sources = "e1" in expected
+        raise InputError(
+            f"{path.name} holds the tables {listed}. Choose one, as in "
+            f"{advice('table', (useful or names)[0], shapes=sources)}."
+        )
+    return (useful or names)[0]
+
+
+def table_hdu(hdus: fits.HDUList, expected: Collection[str] = (), choice: Choice = None) -> Any:
+    """The extension of a FITS file that `choose_table` picks."""
+    tables = {}
+    for number, hdu in enumerate(hdus):
+        # The LDAC layout, in which KiDS is published, has tables that describe the images.
+        images = hdu.name == "LDAC_IMHEAD" or (hdu.name == "FIELDS" and "OBJECTS" in hdus)
+        if isinstance(hdu, fits.BinTableHDU | fits.TableHDU) and not images:
+            tables[hdu.name if hdu.name and hdu.name not in tables else str(number)] = hdu
+    names = {name: hdu.columns.names for name, hdu in tables.items()}
+    return tables[choose_table(Path(hdus.filename() or "The file"), names, expected, choice)]
+
+
+def _read_ecsv(data: bytes) -> Table:
+    """Astropy's fast engine takes all but comments among the rows, and some empty columns."""
+    if not data.count(b"\n#", re.match(rb"(\s*#.*\n)*", data).end()):  # type: ignore[union-attr]
+        with contextlib.suppress(ValueError, TypeError):
+            return Table.read(io.BytesIO(data), format="ecsv", engine="pyarrow")
+    return Table.read(re.split(r"\r?\n", data.decode()), format="ascii.ecsv")
+
+
+def _read_votable(path: Path, data: bytes, expected: Collection[str], choice: Choice) -> Table:
+    from astropy.io.votable import parse
+
+    found = enumerate(parse(io.BytesIO(data)).iter_tables(), 1)
+    tables = {table.name or str(number): table for number, table in found}
+    names = {name: [field.name for field in table.fields] for name, table in tables.items()}
+    return tables[choose_table(path, names, expected, choice)].to_table(use_names_over_ids=True)
+
+
+def _read_hdf5(path: Path, expected: Collection[str], choice: Choice) -> Table:
+    """A table is a dataset of records, or a group with a dataset for each column."""
+    import h5py
+
+    with h5py.File(path) as file:
+        paths, tables = ["/"], {}
+        file.visit(paths.append)
+        for name in paths:
+            if isinstance(node := file[name], h5py.Dataset):
+                columns = node.dtype.names or ()
+            else:
+                arrays = {key: item for key, item in node.items() if getattr(item, "ndim", 0)}
+                sizes = {key: len(item) for key, item in arrays.items() if not item.dtype.names}
+                rows = mode(sizes.values() or [0])
+                columns = [key for key, size in sizes.items() if size == rows]
+            if len(columns) > 1:
+                tables[name] = columns
+        node = file[name := choose_table(path, tables, expected, choice)]
+        if isinstance(node, h5py.Dataset):
+            _check_rows(path, len(node))
+            return _with_plain_text(Table.read(file, path=name, format="hdf5"))
+        table = Table()
+        for key in tables[name]:
+            _check_rows(path, len(dataset := node[key]))
+            unit = dataset.attrs.get("unit", dataset.attrs.get("units"))
+            table[key] = dataset[()].astype(bytes) if dataset.dtype.kind == "O" else dataset[()]
+            table[key].unit = None if unit is None else u.Unit(unit, parse_strict="silent")
+    return _with_plain_text(table)
+
+
+def _read_fits(path: Path, expected: Collection[str], choice: Choice) -> Table:
     with fits.open(path, memmap=False, character_as_bytes=True) as hdus:
-        hdu = _table_hdu(hdus)
-        header = hdu.header
-        if rows and not header["PCOUNT"]:
-            # Slicing the HDU would touch the whole file, so make a new one from these rows' bytes.
-            header["NAXIS2"], width = rows.stop - rows.start, header["NAXIS1"]
-            with path.open("rb") as stream:
-                stream.seek(hdu.fileinfo()["datLoc"] + rows.start * width)
-                data = stream.read(header["NAXIS2"] * width)
-            hdu, rows = type(hdu).fromstring(header.tostring().encode() + data, uint=True), None
+        hdu = table_hdu(hdus, expected, choice)
+        _check_rows(path, hdu.header["NAXIS2"])
         table = Table.read(hdu, unit_parse_strict="silent")
-    table = table[rows] if rows else table
     if META_KEYWORD in table.meta:
         table.meta = json.loads(table.meta[META_KEYWORD])
     return _with_plain_text(table)

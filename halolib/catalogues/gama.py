@@ -15,19 +15,28 @@ _FIELDS = np.array(["G02", "G09", "G12", "G15"])
 def gama_galaxies() -> Table:
     """GAMA's 204,110 galaxies with r < 19.8, as `read_galaxies` gives them.
 
-    ``group_id`` is masked for galaxies in no group, ``velocity_error`` is GAMA's ``SigErr``,
-    ``mag`` its Petrosian r, and ``field`` is G02, G09, G12 or G15. Of GAMA's other columns,
-    ``CATAID`` and the ranks from its centres are kept.
+    Returns
+    -------
+    astropy.table.Table
+        ``group_id`` is masked for galaxies in no group, ``velocity_error`` is GAMA's ``SigErr``
+        in km/s, ``mag`` its Petrosian r, and ``field`` is G02, G09, G12 or G15. Of GAMA's other
+        columns, ``CATAID`` and the ranks from its centres are kept.
     """
     table = read_galaxies(fetch("gama", "gama_group_galaxies.csv"))
     ranks = ["RankIterCen", "RankBCG", "RankCen"]
     table.keep_columns(["CATAID", "group_id", "ra", "dec", "z", "mag", "velocity_error", *ranks])
     table["field"] = _field(table, "ra")
-    return _mask_nulls(table)
+    return read_galaxies(_mask_nulls(table))
 
 
 def gama_groups() -> Table:
-    """GAMA's own table of 26,194 groups, with its own names and units (h = 1, Ωm = 0.25)."""
+    """GAMA's own table of 26,194 groups.
+
+    Returns
+    -------
+    astropy.table.Table
+        With GAMA's own names and units (h = 1, Ωm = 0.25), a ``field``, and −999 masked.
+    """
     table = load_table(fetch("gama", "GAMA_GROUPS_V10.csv"))
     del table["URL_IMG"]
     table["field"] = _field(table, "IterCenRA")

@@ -20,7 +20,13 @@ RESOLVE_COLUMNS = {
 
 
 def resolve_galaxies() -> Table:
-    """The 2,286 galaxies of a 2018 working copy. A lone galaxy is a group of one."""
+    """The 2,286 galaxies of a 2018 working copy of RESOLVE.
+
+    Returns
+    -------
+    astropy.table.Table
+        As from `read_galaxies`, with ``sfr`` in Msun/yr. A lone galaxy is a group of one.
+    """
     table = read_galaxies(fetch("resolve", "RESOLVE_liveJune2018.csv"), RESOLVE_COLUMNS)
     table.keep_columns(["name", "cz", "z", *RESOLVE_COLUMNS])
     return table

@@ -51,10 +51,22 @@ def sage_galaxies(
 ) -> Table:
     """SAGE's box as an observer would catalogue it, in `SAGE_COSMOLOGY`, with true groups.
 
-    The box is seen along each of `axes`, with its centre at `redshift`. Each view has its own patch
-    of sky and its own group ids, so the default lists each halo (``halo_id``) three times. A halo
-    that crosses a face of the box is kept whole, and keeps its physical size and its velocities.
-    ``log_m200c_true`` is the host halo's mass. There are no magnitudes.
+    A halo that crosses a face of the box is kept whole, with its physical size and velocities.
+
+    Parameters
+    ----------
+    axes : str
+        The box is seen along each of these. Each view has its own patch of sky and its own group
+        ids, so the default lists each halo (``halo_id``) three times.
+    min_log_stellar_mass : float
+        Only galaxies above this log mass, in Msun, are kept.
+    redshift : float
+        Where the box's centre is put.
+
+    Returns
+    -------
+    astropy.table.Table
+        As from `read_galaxies`, with the host's ``log_m200c_true`` in Msun, and no magnitudes.
     """
     if not axes or len(set(axes) & set("xyz")) != len(axes):
         raise InputError(f"`axes` must be one or more of x, y and z, such as 'xz', not {axes!r}.")
@@ -66,9 +78,8 @@ def sage_galaxies(
     order = np.argsort(box["GalaxyIndex"])
     host = order[np.searchsorted(box["GalaxyIndex"], box["CentralGalaxyIndex"], sorter=order)]
     position = from_h_units(box["Pos"], -1, cosmology)
-    stellar, halo = (
-        from_h_units(box[n], -1, cosmology) * 1e10 for n in ("StellarMass", "CentralMvir")
-    )
+    stellar = from_h_units(box["StellarMass"], -1, cosmology) * 1e10
+    halo = from_h_units(box["CentralMvir"], -1, cosmology) * 1e10
     rows = np.flatnonzero((stellar > 10**min_log_stellar_mass) & (halo > 0))
     centre = position[host[rows]] - SAGE_BOX / 2
     apart = (position[rows] - position[host[rows]] + SAGE_BOX / 2) % SAGE_BOX - SAGE_BOX / 2

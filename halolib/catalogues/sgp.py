@@ -9,7 +9,8 @@ from halolib.catalogues.columns import floats
 from halolib.catalogues.download import fetch
 from halolib.catalogues.files import load_table
 from halolib.catalogues.footprint import Footprint
-from halolib.catalogues.readers import read_galaxies
+from halolib.catalogues.readers import SAME_GALAXY, read_galaxies
+from halolib.catalogues.repeats import near_repeats
 from halolib.catalogues.sky import separation, unit_vectors
 from halolib.cosmology import DEFAULT_COSMOLOGY, distance_modulus
 
@@ -25,11 +26,14 @@ def w1_log_stellar_mass(absolute_magnitude: ArrayLike) -> Array:
 
 
 def sgp_galaxies() -> Table:
-    """24,732 galaxies at z < 0.1, in a field that crosses RA = 0. They have no groups.
+    """24,698 galaxies at z < 0.1 around the Southern Galactic Pole, in a field across RA = 0.
 
-    ``mag`` is W1 (Vega), and ``log_stellar_mass`` follows from it at H0 = 70, with no k-correction.
-    Both are masked where WISE has no match or an error above 1 mag. Where a galaxy has several
-    matches, the nearest on the sky is taken.
+    Returns
+    -------
+    astropy.table.Table
+        As from `read_galaxies`, with no groups. ``mag`` is W1 (Vega) from the nearest match, and
+        ``log_stellar_mass`` follows from it at H0 = 70, with no k-correction. Both are masked
+        where WISE has no match or an error above 1 mag. 34 second spectra are left out.
     """
     parent = load_table(fetch("sgp", "Kids_S_hemispec_no_dupes_updated.fits"))
     wise = load_table(fetch("sgp", "WISE-SGP_redshifts_w1mags.fits"))
@@ -45,5 +49,7 @@ def sgp_galaxies() -> Table:
     mag = np.full(len(parent), np.nan)
     mag[row[nearest]] = floats(wise, "W1")[nearest]
     mass = w1_log_stellar_mass(mag - distance_modulus(z, DEFAULT_COSMOLOGY))
-    columns = {"ra": ra, "dec": dec, "z": z, "mag": mag, "log_stellar_mass": mass}
-    return read_galaxies({"galaxy_id": parent["index"].astype(int), **columns}, need_groups=False)
+    galaxies = Table({"galaxy_id": parent["index"].astype(int), "ra": ra, "dec": dec, "z": z})
+    galaxies["mag"], galaxies["log_stellar_mass"] = mag, mass
+    repeated = near_repeats(galaxies, SAME_GALAXY, np.zeros(len(galaxies), np.intp))
+    return read_galaxies(galaxies[~repeated], need_groups=False)

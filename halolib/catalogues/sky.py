@@ -7,7 +7,18 @@ from halolib.arrays import Array
 
 
 def unit_vectors(ra: ArrayLike, dec: ArrayLike) -> Array:
-    """Cartesian unit vectors, with x, y and z along the last axis."""
+    """Cartesian unit vectors towards positions on the sky.
+
+    Parameters
+    ----------
+    ra, dec : array_like
+        In degrees.
+
+    Returns
+    -------
+    numpy.ndarray
+        With x, y and z along the last axis.
+    """
     ra, dec = np.broadcast_arrays(np.radians(ra), np.radians(dec))
     cos_dec = np.cos(dec)
     return np.stack([cos_dec * np.cos(ra), cos_dec * np.sin(ra), np.sin(dec)], axis=-1)
@@ -20,7 +31,18 @@ def coordinates(vectors: Array) -> tuple[Array, Array]:
 
 
 def separation(a: Array, b: Array) -> Array:
-    """The angle between unit vectors, from their chord, which stays accurate when it is tiny."""
+    """The angle between unit vectors, from their chord, which stays accurate when it is tiny.
+
+    Parameters
+    ----------
+    a, b : numpy.ndarray
+        From `unit_vectors`.
+
+    Returns
+    -------
+    numpy.ndarray
+        In radians.
+    """
     return 2 * np.arcsin(np.minimum(np.linalg.norm(a - b, axis=-1) / 2, 1))
 
 

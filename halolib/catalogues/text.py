@@ -1,10 +1,10 @@
-"""Tables in plain text, with any usual separator, and with titles, comments and units."""
+"""Tables in plain text. This finds the header and the separator, and pyarrow parses the rest."""
 
 import csv
 import re
 import warnings
-from collections import Counter
 from collections.abc import Collection
+from statistics import mode
 from typing import Any
 
 import astropy.units as u
@@ -15,11 +15,13 @@ from halolib.errors import HalolibWarning, InputError
 
 #: Ways of writing "no value" in a text cell, in lower case.
 BLANKS = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "...", "?")
+#: Text that a spreadsheet would run. In CSV it is kept as text by a ' in front.
+FORMULA = r"'*[=+\-@\t\r]"
 
-#: A comma before exactly three digits proves nothing: it may separate thousands.
-_DECIMAL_COMMA = re.compile(r"\d,(\d\d?|\d{4,})(?!\d)")
-_COMMENT = re.compile(r"(?m)^[ \t]*#(?!N/A).*")  # #N/A is a spreadsheet's empty cell
-_NAME_WITH_UNIT = re.compile(r"(.+?)(?:\s*\[(.*)\]|\s+\((.*)\)|\((deg|km/s)\))")
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d\.?([eEdD][-+]?\d+)?").fullmatch
+_COMMENT = re.compile(r"\s*#(?!N/A)").match  # #N/A is a spreadsheet's empty cell
+_NAME_AND_UNIT = re.compile(r"(.*?)(?:\s*\[(.*)\]|\s+\((.*)\)|\((deg|km/s)\))?", re.DOTALL)
+_SURE_UNITS = {"deg", "degree", "degrees", "rad", "km/s", "h:m:s"}
 
 
 def simplified(name: str) -> str:
@@ -27,61 +29,57 @@ def simplified(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def _cells(line: str, delimiter: str) -> list[str]:
     line = " ".join(line.split()) if delimiter == " " else line
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
 
 
-def _is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+−]?[\d.,]*\d\.?([eEdD][-+]?\d+)?", cell) is not None
-
-
 def _name_and_unit(cell: str) -> tuple[str, str]:
-    match = _NAME_WITH_UNIT.fullmatch(cell)
-    return (match[1], match[2] or match[3] or match[4] or "") if match else (cell, "")
+    name, *units = _NAME_AND_UNIT.fullmatch(cell).groups("")  # type: ignore[union-attr]
+    return name, "".join(units)
 
 
-def _find_header(lines: list[str], expected: Collection[str]) -> tuple[int, str, list[str]]:
-    """The header's line number, the delimiter and the header's cells."""
+def _header(lines: list[str], expected: Collection[str]) -> tuple[int, str, list[str]]:
+    """The number of lines above the rows, the delimiter, and the header's cells.
+
+    The header is the line that holds most of the `expected` names. With none, they are col1, col2…
+    """
     wanted = set(map(simplified, expected))
-    plain = [n for n, line in enumerate(lines) if line.strip(" \t,;|")[:1] not in ("", "#")][:40]
-    data = [lines[n] for n in plain]
-    candidates = []
+    plain = [number for number, line in enumerate(lines) if not _COMMENT(line)][:40]
+    sample = [lines[number] for number in plain[:-21:-1]] or lines[-1:]
+    ranked = {}
     for preference, delimiter in enumerate(" ,|;\t"):
-        widths = Counter(len(_split(line, delimiter)) for line in reversed(data[-20:]))
+        width = mode(len(_cells(line, delimiter)) for line in sample)
+        numbered = [f"col{number + 1}" for number in range(width)]
+        if width > 1 and any(map(_NUMBER, _cells(sample[0], delimiter))):
+            asked = not wanted.isdisjoint(numbered)
+            ranked[asked, 0, False, -1, preference] = (0, delimiter, numbered)
         for number, line in enumerate(lines[: plain[-1] + 1] if plain else lines):
-            cells = _split(line.lstrip("# "), delimiter)
-            if len(cells) < 2:
-                continue
+            cells = _cells(line.lstrip("# "), delimiter)
             known = len(wanted & {simplified(_name_and_unit(cell)[0]) for cell in cells})
-            fits_data = not widths or len(cells) == widths.most_common(1)[0][0]
-            comment = line.lstrip().startswith("#")
-            if known > 1 or (fits_data and not any(map(_is_number, cells))):
-                rank = (fits_data and known > 0, known, not comment, preference, -number)
-                candidates.append((rank, number, delimiter, cells))
-    if not candidates:
-        raise InputError("The file has no header. Its first line must name the columns.")
-    return max(candidates)[1:]
+            fits = len(cells) == width > 1
+            if known > 1 or (fits and not any(map(_NUMBER, cells))):
+                rank = (fits and known > 0, known, not _COMMENT(line), preference, -number)
+                ranked[rank] = (number + 1, delimiter, cells)
+    if not ranked:
+        raise InputError("The file has no header, and no columns of numbers.")
+    return ranked[max(ranked)]
 
 
-def _without_comments(body: str, delimiter: str, width: int) -> str:
+def _without_comments(lines: list[str], delimiter: str, width: int) -> list[str]:
     """Drop the lines that begin with #, unless all the rows do, as when the ids are #1, #2..."""
-    rest, lines = _COMMENT.sub("", body), _COMMENT.findall(body)
-    cells = [_split(line, delimiter) for line in lines]
-    rows = [
-        line
-        for line, row in zip(lines, cells, strict=True)
-        if len(row) - (row[0] == "#") == width and sum(map(_is_number, row)) > 1
-    ]
-    if rows and not rest.strip():
-        return "\n".join(rows)
-    if rows:
+    rest, rows = [line for line in lines if not _COMMENT(line)], []
+    for line in filter(_COMMENT, lines):
+        cells = _cells(line, delimiter)
+        if len(cells) - (cells[0] == "#") == width and len([*filter(_NUMBER, cells)]) > 1:
+            rows.append(line)
+    if rows and rest:
         message = (
             f"Rows that begin with # are left out as comments: {len(rows):,}. If # is part of a "
             "name, put that name in double quotes."
         )
         warnings.warn(message, HalolibWarning, stacklevel=2)
-    return rest
+    return rest or rows
 
 
 def read_text(text: str, expected: Collection[str], labels: Collection[str]) -> Table:
@@ -90,52 +88,55 @@ def read_text(text: str, expected: Collection[str], labels: Collection[str]) -> 
     import pyarrow.compute as pc
     import pyarrow.csv
 
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    lines = text[:2_000_000].split("\n")[:2000]
-    number, delimiter, header = _find_header(lines, expected)
-    names, units = map(list, zip(*map(_name_and_unit, header), strict=True))
-    below = _split(lines[number + 1].lstrip("# "), delimiter) if number + 1 < len(lines) else []
-    if len(below) == len(names) and any(below) and not any(map(_is_number, below)):
-        stated = [cell.strip("[]()- ") for cell in below]
-        if {"deg", "degree", "degrees", "rad", "km/s"} & set(map(str.lower, stated)):
-            units = [cell or unit for cell, unit in zip(stated, units, strict=True)]
-            number += 1
-        elif lines[number + 1].startswith("#") or set("".join(below)) <= set("-=:"):
-            number += 1
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+    every_line = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = [line for line in every_line if line.strip(' \t,;|-+=:`"')]  # Not empty, nor a rule.
+    if not lines:
+        raise InputError("The file is empty: it has no header and no rows.")
+    start, delimiter, header = _header(lines[:2000], expected)
+    names, units = zip(*map(_name_and_unit, header), strict=True)
+    if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"The header names {repeated[0]!r} more than once. Rename one of them.")
-    body = text[sum(len(line) + 1 for line in lines[: number + 1]) :]
-    if "#" in body:
-        body = _without_comments(body, delimiter, len(names))
-    if delimiter == " ":
-        body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
-
-    def skip_or_refuse(row: Any) -> str:
-        return "error" if row.text.strip(" \t,;|-+=`") else "skip"
-
+    below = _cells("".join(lines[start : start + 1]).lstrip("#"), delimiter)
+    stated = [re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for cell in below]
+    has_units = _SURE_UNITS & set(map(str.lower, stated)) and not any(map(_NUMBER, below))
+    if has_units and len(stated) == len(names):
+        units = tuple(cell or unit for cell, unit in zip(stated, units, strict=True))
+        start += 1
+    rows = lines[start:]
+    if "#" in text:
+        rows = _without_comments(rows, delimiter, len(names))
+    body = "\n".join([" ".join(row.split()) for row in rows] if delimiter == " " else rows)
     keys = [str(index) for index in range(len(names))]
     cells = pyarrow.csv.read_csv(
-        pa.BufferReader(body.encode() or b"\n"),
+        pa.BufferReader(body.encode() + b"\n"),
         pyarrow.csv.ReadOptions(column_names=keys),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values='"' in body, invalid_row_handler=skip_or_refuse
-        ),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values='"' in body),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
     )
-    cells = pa.table([pc.utf8_trim_whitespace(column) for column in cells.columns], keys)
-    filled = np.any([pc.binary_length(column).to_numpy() for column in cells.columns], axis=0)
-    if not filled.all():
-        cells = cells.filter(filled)
-    decimal_comma = delimiter != "," and bool(_DECIMAL_COMMA.search(body[:200_000]))
+    if len(cells) < len(rows):
+        _refuse_open_quote(every_line, delimiter, len(names))
+    # A comma before exactly three digits proves nothing: it may separate thousands.
+    commas = delimiter != "," and bool(re.search(r"\d,(\d\d?|\d{4,})(?!\d)", body[:200_000]))
     as_text = set(map(simplified, labels))
     table = Table()
     for name, unit, column in zip(names, units, cells.columns, strict=True):
         if name:
-            typed = column if simplified(name) in as_text else _typed(column, decimal_comma)
-            table.add_column(arrow_column(typed), name=name, copy=False)
+            column = pc.utf8_trim_whitespace(column)
+            column = column if simplified(name) in as_text else _typed(column, commas)
+            if pa.types.is_string(column.type) and "'" in body:
+                column = pc.replace_substring_regex(column, f"^'({FORMULA})", r"\1")
+            table.add_column(arrow_column(column), name=name, copy=False)
             table[name].unit = u.Unit(unit, parse_strict="silent") if unit else None
     return table
+
+
+def _refuse_open_quote(lines: list[str], delimiter: str, width: int) -> None:
+    """A quoted cell may hold a line break, but not go on to swallow whole rows."""
+    for number, line in enumerate(lines[:-1], 1):
+        cells = next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True), [""])
+        left_open = cells and cells[-1].endswith("\n") and not _COMMENT(line)
+        if left_open and len(_cells(lines[number].replace('"', ""), delimiter)) >= width:
+            raise InputError(f'Line {number} opens a quotation mark (") and does not close it.')
 
 
 def _typed(text: Any, decimal_comma: bool) -> Any:
@@ -143,8 +144,7 @@ def _typed(text: Any, decimal_comma: bool) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    blanks = pa.array([form for blank in BLANKS for form in (blank, blank.upper())] + ["NaN"])
-    cells = pc.if_else(pc.is_in(text, blanks), None, text)
+    cells = pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(BLANKS)), None, text)
     if decimal_comma:
         cells = pc.replace_substring(cells, ",", ".")
     for kind in (pa.int64(), pa.float64()):

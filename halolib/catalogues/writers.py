@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import json
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,7 +17,8 @@ from astropy.io import ascii
 from astropy.table import Column, MaskedColumn, Table
 
 from halolib import __version__
-from halolib.catalogues.files import META_KEYWORD
+from halolib.catalogues.files import CSV_KEYS, META_KEYWORD
+from halolib.catalogues.text import FORMULA
 from halolib.errors import InputError
 from halolib.paths import written_whole
 
@@ -37,11 +39,25 @@ def write_table(
     parameters: Mapping[str, Any] | None = None,
     inputs: Iterable[str | os.PathLike[str]] = (),
 ) -> Path:
-    """Write ECSV, FITS, Parquet or CSV, as the suffix says, and return the path.
+    """Write ECSV, FITS, Parquet or CSV, as the suffix says, whole or not at all.
 
-    The header holds the table's metadata, `cosmology`, `parameters` and halolib's version; CSV has
-    no room for them, or for units. An earlier file is replaced only once the new one is complete,
-    and never if it is one of the `inputs`.
+    Parameters
+    ----------
+    table : astropy.table.Table
+        Its metadata, units and masks are kept. CSV holds only values, with H0 and Om0 as columns.
+    path : path
+        An earlier file is replaced only once the new one is complete.
+    cosmology : astropy.cosmology.FLRW, optional
+        For the header. By default it is the table's own.
+    parameters : dict, optional
+        For the header, which also records halolib's version.
+    inputs : iterable of paths
+        Files that must not be overwritten.
+
+    Returns
+    -------
+    pathlib.Path
+        The file that was written.
     """
     path = Path(path).expanduser()
     if (kind := _FORMATS.get(path.suffix.lower())) is None:
@@ -55,6 +71,9 @@ def write_table(
     if isinstance(cosmology := cosmology or table.meta.get("cosmology"), FLRW):
         added |= {"H0": 100 * cosmology.h, "Om0": cosmology.Om0}
     meta = _plain({**table.meta, **{key: item for key, item in added.items() if item is not None}})
+    if kind == "ascii.csv" and "H0" in meta:
+        for key in filter(meta.__contains__, reversed(CSV_KEYS)):
+            table[key] = np.full(len(table), meta[key])
     table.meta = {} if kind == "ascii.csv" else meta
     options = _prepare_fits(table) if kind == "fits" else {}
     try:
@@ -83,6 +102,8 @@ def _write_text(table: Table, kind: str, path: Path) -> None:
         isinstance(column, Column) and column.ndim == 1 and column.dtype.kind in "biufU"
         for column in table.itercols()
     )
+    if kind == "ascii.csv":
+        _disarm_formulae(table)
     style = ascii.Ecsv if kind == "ascii.ecsv" else ascii.Csv
     writer = ascii.get_writer(style, fast_writer=False, delimiter=",")
     writer.data.splitter.quoting = csv.QUOTE_ALL  # Unquoted, a row that begins with # is a comment.
@@ -96,6 +117,14 @@ def _write_text(table: Table, kind: str, path: Path) -> None:
             pyarrow.csv.write_csv(
                 pa.table(cells), file, pyarrow.csv.WriteOptions(include_header=False)
             )
+
+
+def _disarm_formulae(table: Table) -> None:
+    """Put a ' before text that a spreadsheet would run. Our readers take it off again."""
+    for name in filter(lambda name: _is_text(table[name]), table.colnames):
+        text, index = np.unique(np.asarray(table[name]).astype(str), return_inverse=True)
+        safe = [f"'{cell}" if re.match(FORMULA, cell) else cell for cell in text]
+        table[name] = MaskedColumn(np.array(safe, str)[index], mask=np.ma.getmaskarray(table[name]))
 
 
 def _prepare_fits(table: Table) -> dict[str, Any]:

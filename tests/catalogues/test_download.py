@@ -1,8 +1,12 @@
 import hashlib
 import io
+import os
 import tarfile
 import threading
+import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -24,6 +28,13 @@ def server(tmp_path, monkeypatch):
         def do_GET(self):
             server.requests.append(self.path)
             body = server.pages.get(self.path)
+            if server.busy.get(self.path):
+                status, wait = server.busy[self.path].pop(0)
+                self.send_response(status)
+                self.send_header("Retry-After", wait)
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+                return
             self.send_response(404 if body is None else 200)
             self.send_header("Content-Type", "text/html")
             self.send_header("Content-Length", str(len(body or b"")))
@@ -42,6 +53,11 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setattr(download, "registry", lambda: {("toy", "a.csv"): server.entry})
     monkeypatch.setenv("HALOLIB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("HALOLIB_DATA", str(tmp_path / "data"))
+    server.busy, server.pauses = {}, []
+    clock = SimpleNamespace(sleep=server.pauses.append, time=time.time)
+    monkeypatch.setattr(download, "time", clock)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)  # So pip knows of no index but ours.
+    monkeypatch.delenv("PIP_EXTRA_INDEX_URL", raising=False)
     monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple/")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -80,8 +96,25 @@ def test_the_local_folder_comes_first_and_is_checked(server, tmp_path):
     assert local.read_bytes() == b"edited" and server.requests == server.cached() == []
 
 
-@pytest.mark.parametrize("genuine", [True, False])
-def test_a_file_inside_a_source_distribution(server, genuine):
+def test_a_busy_server_is_given_the_time_that_it_asks_for(server):
+    server.busy["/a.csv"] = [
+        (429, "7"),
+        (503, formatdate(time.time() + 60, usegmt=True)),
+        (500, ""),
+    ]
+    assert fetch("toy", "a.csv").read_bytes() == CONTENT
+    assert server.pauses == [7, pytest.approx(55, abs=5), 2]
+
+
+@pytest.mark.parametrize(("answers", "requests"), [([(503, "")] * 9, 4), ([(429, "3600")], 1)])
+def test_retries_end(server, answers, requests):
+    server.busy["/a.csv"] = answers
+    with pytest.raises(DownloadError, match=r"503|wait 3600 s"):
+        fetch("toy", "a.csv")
+    assert len(server.requests) == requests
+
+
+def publish(server, genuine=True):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         member = tarfile.TarInfo("toy-1.0/tests/a.csv")
@@ -90,6 +123,26 @@ def test_a_file_inside_a_source_distribution(server, genuine):
     server.pages["/toy-1.0.tar.gz"] = buffer.getvalue()
     server.pages["/simple/toy/"] = b'<a href="/toy-1.0.tar.gz">toy-1.0.tar.gz</a>'
     server.entry["source"] = f"toy==1.0#sha256={sha256(buffer.getvalue() if genuine else b'')}"
+
+
+def test_a_busy_index_is_tried_again(server):
+    publish(server)
+    server.busy = {"/simple/toy/": [(429, "3")], "/toy-1.0.tar.gz": [(503, "5")]}
+    assert fetch("toy", "a.csv").read_bytes() == CONTENT
+    assert server.pauses == [3, 5]
+
+
+def test_the_index_is_the_one_in_pips_own_settings(server, tmp_path, monkeypatch):
+    (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {server.url}/simple/\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    assert download._pip_settings()["index-url"] == os.environ["PIP_INDEX_URL"]
+    monkeypatch.delenv("PIP_INDEX_URL")
+    assert download._pip_settings()["index-url"] == f"{server.url}/simple/"
+
+
+@pytest.mark.parametrize("genuine", [True, False])
+def test_a_file_inside_a_source_distribution(server, genuine):
+    publish(server, genuine)
     if genuine:
         assert fetch("toy", "a.csv").read_bytes() == CONTENT
     else:

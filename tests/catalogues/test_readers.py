@@ -144,9 +144,8 @@ def test_long_ids_survive_a_gap_in_parquet_but_not_a_float_column(tmp_path):
 
 @pytest.mark.parametrize("alone", [-1, -99, -999, np.nan, 0])
 def test_ungrouped_galaxies_stay_with_a_masked_id(alone):
-    galaxies = hl.read_galaxies(
-        members(group_id=[7, 7, alone, alone, alone, alone], z=[0.05, 0.05, 0.1, 0.2, 0.05, 0.3])
-    )
+    cz = C_LIGHT * np.array([0.05, 0.05, 0.1, 0.2, 0.05, 0.3])
+    galaxies = hl.read_galaxies(members(group_id=[7, 7, alone, alone, alone, alone], cz=cz))
     assert galaxies["group_id"].tolist() == [7, 7, None, None, None, None]
 
 
@@ -154,7 +153,9 @@ def test_id_0_is_a_group_when_it_looks_like_one_except_in_gamas_column():
     table = members(group_id=[0, 0, 0, 1, 1, 1])
     assert hl.read_galaxies(table)["group_id"].tolist() == [0, 0, 0, 1, 1, 1]
     table.rename_column("group_id", "GroupID")
-    assert hl.read_galaxies(table)["group_id"].tolist() == [None] * 3 + [1] * 3
+    assert hl.read_galaxies(table)["group_id"].tolist() == [0, 0, 0, 1, 1, 1]
+    table["GroupID"] *= 100001
+    assert hl.read_galaxies(table)["group_id"].tolist() == [None] * 3 + [100001] * 3
 
 
 @pytest.mark.parametrize("name", ["ra", "dec", "cz"])
@@ -212,15 +213,17 @@ def test_proxies_lose_only_their_sentinels():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"z": members()["cz"]}, "map it to cz"),
-        ({"z": members()["cz"] * u.km / u.s}, "map it to cz"),
+        ({"z": members()["cz"]}, "could each be the redshift"),
+        ({"z": members()["cz"], "cz": np.full(6, np.nan)}, "map it to cz"),
+        ({"z": members()["cz"] * u.km / u.s, "cz": np.full(6, np.nan)}, "map it to cz"),
         ({"cz": members()["cz"] / C_LIGHT}, "map it to z"),
         ({"log_stellar_mass": 10 ** members()["log_stellar_mass"]}, "linear"),
         ({"ra": members()["dec"], "dec": members()["ra"]}, "swapped"),
         ({"mag": np.linspace(-22, -19, 6)}, "apparent"),
         ({"sfr": np.linspace(-2.1, 1, 6)}, "logarithm"),
         ({"velocity_error": np.full(6, 1e-4)}, "multiply by c"),
-        ({"ra": ["10:00:02.4"] * 6}, "'10:00:02.4'.*decimal degrees"),
+        ({"ra": ["10:00:02.4"] * 5 + ["150.1"]}, "'150.1' in row 6"),
+        ({"cz": ["15,010"] * 6}, "'15,010' in row 1.*thousands"),
         ({"dec": MaskedColumn(members()["dec"], mask=[1, 1, 1, 1, 0, 0])}, "Only 2 of the 6"),
     ],
 )

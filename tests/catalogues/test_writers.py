@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import astropy.units as u
 import numpy as np
+import pandas as pd
 import pytest
 from astropy.cosmology import FlatLambdaCDM, Planck18, w0waCDM
 from astropy.table import Column, MaskedColumn, Table
@@ -85,3 +88,14 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
 def test_an_unknown_suffix_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"\.ecsv"):
         hl.write_table(results(), tmp_path / "a.pkl")
+
+
+def test_masses_saved_to_csv_keep_their_h(tmp_path):
+    members = Path(__file__).parent / "inputs" / "clean.csv"
+    masses = hl.estimate_masses(hl.measure_groups(members, FlatLambdaCDM(100, 0.25)))
+    path = hl.write_table(masses, tmp_path / "masses.csv")
+    for source in (path, pd.read_csv(path)):
+        again = hl.estimate_masses(source)
+        assert (cosmology_of(again).h, cosmology_of(again).Om0) == (1, 0.25)
+        for name in ("log_m200c_calibrated", "log_m200c_top3"):
+            np.testing.assert_allclose(again[name], masses[name])

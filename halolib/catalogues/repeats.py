@@ -1,0 +1,46 @@
+"""Rows that list the same object twice, with numbers that differ a little."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import NDArray
+
+from halolib.catalogues.columns import floats
+from halolib.catalogues.sky import unit_vectors
+
+#: Two entries of one object lie within this angle. Chance pairs are counted out to ten times it.
+RADIUS = np.radians(2 / 3600)
+_NEIGHBOURS = 8
+
+
+def near_repeats(
+    table: Table, tolerances: Mapping[str, float], labels: NDArray[np.intp]
+) -> NDArray[np.bool_]:
+    """Rows within `RADIUS` of an earlier one that has their label, and their values.
+
+    Two values of a column agree if they differ by at most its entry in `tolerances`, or if one is
+    missing. A negative label is never matched. Nothing is found if chance could explain it all.
+    """
+    from scipy.spatial import KDTree
+    from scipy.special import pdtrc
+
+    repeated = np.zeros(len(table), bool)
+    ra, dec, z = (floats(table, name, copy=False) for name in ("ra", "dec", "z"))
+    rows = np.flatnonzero((labels >= 0) & np.isfinite(ra + dec + z))
+    if len(rows) < 2:
+        return repeated
+    points = unit_vectors(ra[rows], dec[rows])
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    angle, neighbour = tree.query(points, _NEIGHBOURS, distance_upper_bound=10 * RADIUS)
+    later, rank = np.nonzero(neighbour < np.arange(len(rows))[:, None])
+    close = angle[later, rank] < RADIUS
+    earlier, later = rows[neighbour[later, rank]], rows[later]
+    alike = labels[earlier] == labels[later]
+    for name, tolerance in tolerances.items():
+        values = floats(table, name, default=np.nan, copy=False)
+        alike &= ~(np.abs(values[earlier] - values[later]) > tolerance)
+    by_chance = np.count_nonzero(alike & ~close) / 99
+    if (found := np.count_nonzero(alike & close)) and pdtrc(found - 1, by_chance) < 1e-3:
+        repeated[later[alike & close]] = True
+    return repeated
