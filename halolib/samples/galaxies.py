@@ -145,6 +145,9 @@ def galaxy_sample(
     seed: int = 0,
     selection: Survey | str | Mapping[str, Any] | None = None,
     cosmology: FLRW = DEFAULT_COSMOLOGY,
+    footprint: Footprint | None = None,
+    table: str | int | None = None,
+    missing: Any = (),
 ) -> Sample:
     """Load a catalogue of galaxies in groups, by its name or its path.
 
@@ -168,6 +171,10 @@ def galaxy_sample(
         none.
     cosmology : astropy cosmology
         For GAMA and for files; the others' stellar masses come with their own.
+    footprint : Footprint, optional
+        The fields of a file, in place of its survey's. They are enough for finding groups.
+    table, missing : optional
+        For a file, as for `read_galaxies`.
 
     Returns
     -------
@@ -190,13 +197,19 @@ def galaxy_sample(
             f"{', '.join(['auto', 'gama', 'mock', *MODELS, *_PUBLIC])}."
         )
     survey = as_survey(selection) if selection else None
+    if survey and footprint:
+        survey = replace(survey, footprint=footprint)
     columns = dict(columns or {})
     if "halo_id" in columns:
         columns.setdefault("group_id", columns["halo_id"])
-    galaxies = read_galaxies(Path(catalogue).expanduser(), columns, need_groups=False)
+    path = Path(catalogue).expanduser()
+    galaxies = read_galaxies(
+        path, columns, need_groups=False, table=table, missing=missing, cosmology=cosmology
+    )
     for linear in _LINEAR.keys() & columns.keys():
         galaxies[_LINEAR[linear]] = masked(log10(floats(galaxies, linear)))
-    return _completed(Sample(Path(catalogue).name, "observed", galaxies, survey, cosmology))
+    sample = Sample(path.name, "observed", galaxies, survey, cosmology, footprint=footprint)
+    return _completed(sample)
 
 
 @cached
@@ -232,8 +245,8 @@ def _completed(sample: Sample) -> Sample:
     galaxies = sample.galaxies
     if "group_id" not in galaxies.colnames and "halo_id" in galaxies.colnames:
         galaxies["group_id"] = galaxies["halo_id"]
-    if "group_id" not in galaxies.colnames and sample.survey is not None:
-        galaxies = find_groups(galaxies, sample.survey, cosmology=sample.cosmology)
+    if "group_id" not in galaxies.colnames and (sky := sample.footprint or sample.survey):
+        galaxies = find_groups(galaxies, sky.area, cosmology=sample.cosmology)
     galaxies = read_galaxies(galaxies)
     known = [definition for definition, name in TRUTH.items() if name in galaxies.colnames]
     if not known:

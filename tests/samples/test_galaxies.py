@@ -81,6 +81,9 @@ def test_groups_are_found_in_a_file_that_has_a_survey_and_no_ids(tmp_path):
     sample = samples.galaxy_sample(path, selection=SMALL, cosmology=mock.cosmology)
     assert sample.provenance == "observed"
     np.testing.assert_allclose(sample.groups()["luminosity"], mock.groups()["luminosity"])
+    by_fields = samples.galaxy_sample(path, footprint=SMALL.footprint, cosmology=mock.cosmology)
+    assert by_fields.footprint == SMALL.footprint
+    assert np.array_equal(by_fields.groups()["n_members"], mock.groups()["n_members"])
     with pytest.raises(InputError, match="group_id"):
         samples.galaxy_sample(path)
 
