@@ -8,10 +8,11 @@ Norman (1998). Masses are log Msun and lengths are Mpc, with no factors of h.
 import contextlib
 import functools
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from astropy.cosmology import FLRW
+from astropy.cosmology import FLRW, FlatLambdaCDM
 from numpy.typing import ArrayLike
 
 from halolib.arrays import Array
@@ -98,11 +99,46 @@ def convert_mass(
     return log_m200m + log_fraction(log_m200m, target)
 
 
+@dataclass(frozen=True)
+class Universe:
+    """A flat ΛCDM `cosmology` and its power spectrum, in a form that a cache can look up."""
+
+    hubble: float
+    matter: float
+    baryons: float
+    sigma8: float
+    ns: float
+    cosmology: FLRW = field(compare=False)
+
+    @classmethod
+    def of(cls, cosmology: FLRW, sigma8: float, ns: float) -> "Universe":
+        """Refuse any other kind of cosmology, which colossus would be told was this kind."""
+        flat_lambda = isinstance(cosmology, FlatLambdaCDM) or (
+            cosmology.is_flat and np.all(cosmology.w(np.array([0.0, 1.0])) == -1)
+        )
+        if not flat_lambda:
+            raise InputError(
+                "Halo abundances and clustering are worked out for flat ΛCDM only, which this "
+                f"{type(cosmology).__name__} is not. Give a FlatLambdaCDM."
+            )
+        return cls(100 * cosmology.h, cosmology.Om0, cosmology.Ob0 or 0.049, sigma8, ns, cosmology)
+
+
 @functools.lru_cache(maxsize=8)
-def _colossus_cosmology(**parameters: float) -> Any:
+def _colossus_cosmology(universe: Universe) -> Any:
     from colossus.cosmology.cosmology import Cosmology
 
-    return Cosmology(name="halolib", flat=True, relspecies=False, persistence="", **parameters)
+    return Cosmology(
+        name="halolib",
+        flat=True,
+        H0=universe.hubble,
+        Om0=universe.matter,
+        Ob0=universe.baryons,
+        sigma8=universe.sigma8,
+        ns=universe.ns,
+        relspecies=False,
+        persistence="",
+    )
 
 
 @contextlib.contextmanager
@@ -110,14 +146,7 @@ def _colossus(cosmology: FLRW, sigma8: float, ns: float) -> Iterator[Any]:
     """Make `cosmology` colossus's global one for a while, and then put the user's back."""
     from colossus.cosmology import cosmology as colossus
 
-    if not cosmology.is_flat or np.any(cosmology.w(np.array([0.0, 1.0])) != -1):
-        raise InputError(
-            "Halo abundances and clustering are worked out for flat ΛCDM only, which this "
-            f"{type(cosmology).__name__} is not. Give a FlatLambdaCDM."
-        )
-    ours = _colossus_cosmology(
-        H0=100 * cosmology.h, Om0=cosmology.Om0, Ob0=cosmology.Ob0 or 0.049, sigma8=sigma8, ns=ns
-    )
+    ours = _colossus_cosmology(Universe.of(cosmology, sigma8, ns))
     theirs = colossus.current_cosmo
     colossus.setCurrent(ours)
     try:

@@ -9,7 +9,8 @@ from astropy.table import Table
 from halolib.arrays import Array
 from halolib.cosmology import DEFAULT_COSMOLOGY, cosmology_of
 from halolib.errors import InputError
-from halolib.groups.schema import log10, property_at_h
+from halolib.groups.schema import property_at_h
+from halolib.published.power_law import log_ratio, power_law
 from halolib.published.tables import published_table
 from halolib.published.units import from_paper
 
@@ -41,17 +42,28 @@ class HanRelation:
     def log_m200m(self, groups: Table, corrected: bool = True) -> Array:
         """The median log M200m of each group, NaN where a proxy is missing or zero.
 
-        `corrected` adds the bias of Eq. 29. Groups measured at another h get their mass at that h.
+        Parameters
+        ----------
+        groups : astropy.table.Table
+            From `measure_groups`. Groups measured at another h get their mass at that h.
+        corrected : bool
+            Whether to add the bias of Eq. 29.
+
+        Returns
+        -------
+        numpy.ndarray
+            log10(M200m/Msun).
         """
         if missing := [name for name in self.pivots if name not in groups.colnames]:
             raise InputError(f"This relation needs {missing}, which measure_groups gives.")
         theirs, h = cosmology_of(groups, self.cosmology), self.cosmology.h
         slopes = self.fixed | {k: v + corrected * self.bias[k] for k, v in self.values.items()}
         log_mass = from_paper(np.full(len(groups), slopes["log_mass"]), "log_mass", theirs, h)
-        for name, pivot in self.pivots.items():
-            proxy = property_at_h(groups, name, h, theirs)
-            log_mass += slopes[name] * (_logarithm(name, proxy) - _logarithm(name, pivot))
-        return log_mass
+        ratios = {
+            name: log_ratio(name, property_at_h(groups, name, h, theirs), pivot)
+            for name, pivot in self.pivots.items()
+        }
+        return power_law(log_mass, slopes, ratios)
 
     def table(self) -> Table:
         """Each parameter as x̂ + Δ ± σ."""
@@ -62,14 +74,24 @@ class HanRelation:
         return self.table()._repr_html_()
 
 
-def _logarithm(name: str, proxy: Array | float) -> Array | float:
-    return proxy if name.startswith("log_") else log10(proxy + (name == "z"))
-
-
 def han_relations(cosmology: FLRW = DEFAULT_COSMOLOGY) -> dict[str, HanRelation]:
     """The rows of Han's Table 1 by name, in the paper's order, converted from h = 1.
 
     The last three, printed as M = A (M_G3C/M₀)^α M_G3C, become power laws of slope 1 + α.
+
+    Parameters
+    ----------
+    cosmology : astropy.cosmology.FLRW
+        The one whose h the masses and pivots take.
+
+    Returns
+    -------
+    dict of HanRelation
+
+    Examples
+    --------
+    >>> print(f"{han_relations()['luminosity'].values['log_mass']:.2f}")
+    13.63
     """
     table = published_table("han2015_table1")
     pivots = {

@@ -18,7 +18,8 @@ from halolib.halos import halo_radius
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.engine.pairs import Pairs, Sky, split
 from halolib.lensing.engine.parallel import ordered_map
-from halolib.lensing.nfw import NFW, add_shear, check_log_masses, reduce_field
+from halolib.lensing.engine.projection import add_shear, reduce_field
+from halolib.lensing.nfw import NFW, check_log_masses, nfw_table
 
 
 def masses_for(lenses: Table, log_mass: ArrayLike) -> Array:
@@ -34,25 +35,45 @@ def masses_for(lenses: Table, log_mass: ArrayLike) -> Array:
 
 @dataclass(frozen=True)
 class Haloes:
-    """NFW haloes at the unit vectors `centres`, with ln of their scale radii in radians."""
+    """Haloes at the unit vectors `centres`, with ln of their scale radii in radians."""
 
     centres: Array
     log_scale: Array
     amplitude: Array
+    spline: Array
 
     @classmethod
-    def of(cls, apertures: Apertures, scales: tuple[Array, Array], centres: Array) -> "Haloes":
+    def of(
+        cls,
+        apertures: Apertures,
+        scales: tuple[Array, Array],
+        centres: Array,
+        spline: Array | None = None,
+    ) -> "Haloes":
         """Haloes from `NFW.scales`, at the redshifts of `apertures`."""
         log_scale = scales[0] - np.log(np.maximum(apertures.distance, 1e-9))
-        return cls(centres, np.nan_to_num(log_scale), np.nan_to_num(scales[1]))
+        spline = nfw_table().spline if spline is None else spline
+        return cls(centres, np.nan_to_num(log_scale), np.nan_to_num(scales[1]), spline)
 
     def add_to(self, field: Array, pairs: Pairs, efficiency: tuple[Array, Array]) -> None:
         """Add the γ₁, γ₂ and κ of `pairs` to the `field`, which has a row for each source."""
         angle, cos, sin = pairs.geometry(self.centres)
         with np.errstate(divide="ignore"):
             np.log(angle, out=angle)
-        scales = self.log_scale[pairs.lenses], self.amplitude[pairs.lenses]
-        add_shear(pairs.start, pairs.source, angle, cos, sin, *efficiency, *scales, field)
+        for_shear, for_convergence = efficiency
+        add_shear(
+            self.spline,
+            pairs.start,
+            pairs.source,
+            angle,
+            cos,
+            sin,
+            for_shear,
+            for_convergence,
+            self.log_scale[pairs.lenses],
+            self.amplitude[pairs.lenses],
+            field,
+        )
 
 
 def _chunk_field(apertures: Apertures, haloes: Haloes, sources: SourceArrays) -> Array:
@@ -78,7 +99,26 @@ def shear_field(
 
     Every halo acts on all the sources behind it and within `reach` times its radius, whatever cuts
     a fit applies later. Shears add, and so do convergences, before g = γ/(1 − κ) is taken.
-    `saturation` (see `shapes.saturation`) turns g into what a mean distortion measures.
+
+    Parameters
+    ----------
+    lenses, sources : astropy.table.Table
+        As `read_lenses` and `read_sources` take them.
+    log_mass : array_like
+        log10(M/Msun), one for each lens or one for all. NaN means no halo.
+    halo : NFW or CustomHalo
+    cosmology : astropy.cosmology.FLRW, optional
+        By default, the one in which the lenses were measured.
+    reduced_shear : bool
+        False gives the linear shear γ.
+    reach : float
+        In units of the halo's radius.
+    saturation : float
+        k in g/(1 + k g²), which is what a mean distortion measures.
+
+    Returns
+    -------
+    g1, g2, kappa : numpy.ndarray
     """
     lenses = read_lenses(lenses)
     cosmology = cosmology or cosmology_of(lenses)
@@ -87,7 +127,8 @@ def shear_field(
     log_mass, z = masses_for(lenses, log_mass), floats(lenses, "z")
     outer = np.nan_to_num(reach * halo_radius(log_mass, z, cosmology, halo.definition))
     apertures = Apertures.between(lenses, 0.0, outer, cosmology)
-    haloes = Haloes.of(apertures, halo.scales(log_mass, z, cosmology), apertures.vectors)
+    scales = halo.scales(log_mass, z, cosmology)
+    haloes = Haloes.of(apertures, scales, apertures.vectors, halo.table.spline)
     task = functools.partial(_chunk_field, apertures, haloes)
     field = np.concatenate(list(ordered_map(task, split(sources))))
     if reduced_shear:

@@ -1,139 +1,67 @@
-"""Fit a mass–observable relation to the compressed likelihood."""
+"""The result of a fit: its values and limits, its own model profile, and its file."""
 
-import itertools
-from collections.abc import Callable
+import functools
+import os
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import astropy.units as u
 import numpy as np
-from astropy.table import Table
+from astropy.cosmology import FLRW
+from astropy.table import MaskedColumn, Table
+from numpy.typing import ArrayLike
 from scipy import special
 
 from halolib.arrays import Array
+from halolib.catalogues.files import load_table
+from halolib.catalogues.profiles import bin_labels, read_profiles
+from halolib.catalogues.writers import write_table
+from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
-from halolib.lensing.engine.blocks import BlockMatrix
-from halolib.lensing.engine.newton import Expansion, maximise, natural_axes
-from halolib.lensing.models import MassModel, Relation, predict_masses
-from halolib.lensing.nfw import NFW
-from halolib.lensing.profiles import NodeProfiles
+from halolib.lensing.cuts import Cuts
+from halolib.lensing.fit_files import FORMAT, VERSION, described, rebuilt
+from halolib.lensing.models import MassModel, chosen_lenses, predict_masses
+from halolib.lensing.nfw import NFW, SURFACE_DENSITY
+from halolib.lensing.priors import TERMS
+from halolib.lensing.problem import Problem, evaluate
+from halolib.lensing.ring_model import RingModel, with_stack_weights
+from halolib.lensing.surface import Surface
 
-#: What else a fit may free, one value for all lenses, with where its logarithm starts.
-HALO_PARAMETERS = {"concentration": 0.7, "central_mass": 11.5}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-_STEP = 0.01  # dex, for the derivatives of the profiles
+#: A signal of fewer standard deviations than this is not a detection.
+DETECTION = 2.0
+
+_SAVED_LEVEL = 0.9
+_SAVED = (
+    "model", "definition", "values", "covariance", "ts", "significance", "halo", "cuts", "fixed",
+    "priors", "two_halo", "mass_scatter", "chi2", "dof",
+)  # fmt: skip
 
 
 def significance(ts: float, dof: int) -> float:
-    """The Gaussian significance Φ⁻¹(1 − p/2) of TS, where p = P(χ² > TS) (Han 3.4)."""
+    """The Gaussian significance Φ⁻¹(1 − p/2) of TS, where p = P(χ² > TS) (Han 3.4).
+
+    Parameters
+    ----------
+    ts : float
+        2 ln(L/L₀).
+    dof : int
+        The number of fitted parameters.
+
+    Returns
+    -------
+    float
+        In standard deviations.
+    """
     a, x = dof / 2, max(ts, 0) / 2
     if x < 500 + a:
         log_p = np.log(special.gammaincc(a, x))
     else:  # p itself would underflow
         log_p = (a - 1) * np.log(x) - x - special.gammaln(a) + np.log1p((a - 1) / x)
     return abs(float(special.ndtri_exp(log_p - np.log(2))))
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A relation to fit, with everything but b: random catalogues share one of these."""
-
-    relation: Relation
-    free: tuple[str, ...]
-    profiles: NodeProfiles
-    matrix: BlockMatrix
-    axes: Array
-
-    @classmethod
-    def of(
-        cls, relation: Relation, free: tuple[str, ...], profiles: NodeProfiles, matrix: BlockMatrix
-    ) -> "Problem":
-        """Check that the parameters can be fitted, and find their natural scales."""
-        if not set(free) <= HALO_PARAMETERS.keys():
-            raise InputError(f"A fit can free {list(HALO_PARAMETERS)}, not {list(free)}.")
-        if "concentration" in free:
-            profiles = replace(profiles, halo=NFW(profiles.halo.definition, 1.0))
-        derivatives = relation.predict(relation.starts[0])[1][np.diff(matrix.start) > 0]
-        if not derivatives.any():
-            raise InputError("None of the lenses in this fit has a source that passes the cuts.")
-        axes = natural_axes(derivatives, relation.names, len(free))
-        return cls(relation, free, profiles, matrix, axes)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The relation's parameters, then the halo's."""
-        return (*self.relation.names, *(f"log_{name}" for name in self.free))
-
-    def haloes(
-        self, values: Array, shifts: Array | None = None
-    ) -> tuple[Array, Array | float, Array | None]:
-        """Log masses, concentration and central mass, for each row of `shifts` in dex."""
-        count = len(self.relation.names)
-        shifts = np.zeros((1, 1 + len(self.free))) if shifts is None else shifts
-        log_mass = self.relation.predict(values[:count])[0][:, None] + shifts[:, 0]
-        halo = dict(
-            zip(self.free, 10 ** np.clip(values[count:] + shifts[:, 1:], -1, 15).T, strict=True)
-        )
-        return log_mass, halo.get("concentration", 1.0), halo.get("central_mass")
-
-    def log_likelihood(self, b: Array, values: Array) -> float:
-        """ln(L/L₀) = bᵀv − vᵀF v/2."""
-        v = self.profiles(*self.haloes(values))[:, 0]
-        return float(np.einsum("lk,lk", v, b)) - self.matrix.square(v) / 2
-
-    def slopes(self, values: Array) -> Array:
-        """∂v/∂parameter at `values`, indexed [parameter, lens, node]."""
-        own, count = np.eye(1 + len(self.free)), len(self.relation.names)
-        v = self.profiles(*self.haloes(values, _STEP * np.vstack([own, -own])))
-        rates = (v[:, : len(own)] - v[:, len(own) :]).transpose(1, 0, 2) / (2 * _STEP)
-        chain = self.relation.predict(values[:count])[1].T
-        return np.concatenate([chain[..., None] * rates[0], rates[1:]])
-
-    def about(self, values: Array) -> Callable[[Array], Expansion]:
-        """A function that takes any b to ln(L/L₀), its gradient and H = −∇∇ ln L, at `values`.
-
-        A lens's profile depends on a few numbers of its own (its mass, and any freed halo
-        parameters), so finite differences in those and the chain rule give every derivative.
-        """
-        own, count = np.eye(1 + len(self.free)), len(self.relation.names)
-        twos = list(itertools.combinations(range(len(own)), 2))
-        steps = np.array([*own, *(own[i] + own[j] for i, j in twos)])
-        v = self.profiles(*self.haloes(values, _STEP * np.vstack([0 * own[0], steps, -steps])))
-        v = np.ascontiguousarray(v.transpose(1, 0, 2))
-        centre, up, down = v[0], v[1 : 1 + len(steps)], v[1 + len(steps) :]
-        bends = (up + down - 2 * centre) / _STEP**2
-
-        # Each parameter moves one of a lens's own numbers, at the rate `chain`.
-        moves = np.append(np.zeros(count, int), np.arange(1, len(own)))
-        chain = np.ones((len(values), len(centre)))
-        chain[:count] = self.relation.predict(values[:count])[1].T
-        slopes = (up - down)[moves] * (chain[..., None] / (2 * _STEP))
-        expected, fisher = self.matrix @ centre, self.matrix.products(slopes)
-
-        def expand(b: Array) -> Expansion:
-            residual = b - expected
-            along = np.einsum("clk,lk->cl", bends, residual)
-            bend = own[..., None] * along[: len(own)]
-            for (i, j), both in zip(twos, along[len(own) :], strict=True):
-                bend[i, j] = bend[j, i] = (both - along[i] - along[j]) / 2
-            hessian = fisher - np.einsum("pl,ql,pql->pq", chain, chain, bend[np.ix_(moves, moves)])
-            height = float(np.einsum("lk,lk", centre, b + residual) / 2)
-            return height, np.einsum("plk,lk->p", slopes, residual), hessian
-
-        return expand
-
-    def climb(
-        self, b: Array, start: Array, tolerance: float = 1e-5, first: Expansion | None = None
-    ) -> tuple[Array, float, Array]:
-        """The nearest peak to `start`, where the expansion is `first` if that is known."""
-        return maximise(lambda values: self.about(values)(b), start, self.axes, tolerance, first)
-
-    def solve(self, b: Array) -> tuple[Array, float, Array]:
-        """The best parameters, with ln(L/L₀) and H there, from the best overall level of mass."""
-        halo, results = [HALO_PARAMETERS[name] for name in self.free], []
-        for start in self.relation.starts:
-            levels = [np.append(start + dex * self.relation.level, halo) for dex in range(-2, 3)]
-            best = max(levels, key=lambda values: self.log_likelihood(b, values))
-            results.append(self.climb(b, best))
-        return max(results, key=lambda result: result[1])
 
 
 @dataclass(frozen=True)
@@ -162,7 +90,18 @@ class Estimate:
         return np.divide(self.covariance, np.outer(errors, errors), 1.0 - apart, where=apart)
 
     def predict(self, lenses: Table) -> Array:
-        """The log mass that the relation gives each of any `lenses`, NaN where it gives none."""
+        """The log mass that the relation gives each of any `lenses`, NaN where it gives none.
+
+        Parameters
+        ----------
+        lenses : astropy.table.Table
+            With the model's proxies.
+
+        Returns
+        -------
+        numpy.ndarray
+            log10(M/Msun).
+        """
         return predict_masses(self.model, self.values, lenses)
 
     def table(self) -> Table:
@@ -177,22 +116,266 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Fit(Estimate):
-    """A maximum-likelihood fit.
+    """The most likely parameters of a model, from either likelihood. It can be pickled.
 
-    `ts` is 2 ln(L/L₀) against no lensing (Han's Eq. 23), and `significance` is its Gaussian
-    equivalent. `log_masses` has the fitted mass of each lens, NaN for one that was left out.
+    Attributes
+    ----------
+    values, errors : dict
+        By parameter. `covariance` and `correlation` are in the same order.
+    ts : float
+        2 ln(L/L₀) against no lensing (Han's Eq. 23). `significance` is its Gaussian equivalent,
+        allowing for the measured noise and for structure along the line of sight.
+    log_masses : numpy.ndarray
+        Each lens's fitted log10(M/Msun), NaN for one that was left out.
+    model, halo, cuts, cosmology, fixed, priors, two_halo, mass_scatter
+        What the fit assumed.
+    lenses : astropy.table.Table
+        Each lens's ``z``, and its ``weight`` in a mean profile.
+    chi2, dof : float, int
+        For binned profiles only.
     """
 
     ts: float
     significance: float
     log_masses: Array = field(repr=False)
-    problem: Problem = field(repr=False)
+    halo: NFW = field(repr=False)
+    cuts: Cuts | None = field(repr=False)
+    cosmology: FLRW = field(repr=False)
+    lenses: Table = field(repr=False)
+    fixed: dict[str, float] = field(repr=False)
+    priors: dict[str, Any] = field(repr=False)
+    two_halo: dict[str, float] | None = field(default=None, repr=False)
+    mass_scatter: float = field(default=0.0, repr=False)
+    chi2: float | None = field(default=None, repr=False)
+    dof: int | None = field(default=None, repr=False)
+    _surface: Surface | None = field(default=None, repr=False)
+    _limits: dict[float, dict[str, tuple[float, float]]] = field(default_factory=dict, repr=False)
+
+    @property
+    def surface(self) -> Surface:
+        """The likelihood that was fitted, which a file does not hold."""
+        if self._surface is None:
+            raise InputError(
+                f"A loaded fit has its limits at {_SAVED_LEVEL}, but not the data. Fit again, or "
+                "keep the fit with pickle."
+            )
+        return self._surface
+
+    @property
+    def problem(self) -> Problem:
+        """The relation and haloes that were fitted, without the data."""
+        return self.surface.problem
+
+    def limits(self, level: float = 0.9) -> dict[str, tuple[float, float]]:
+        """Each parameter's confidence interval, from the profile likelihood.
+
+        Parameters
+        ----------
+        level : float
+            The share of intervals that should hold the truth. Each end of a 0.9 interval is a
+            one-sided 95% limit.
+
+        Returns
+        -------
+        dict
+            (low, high) by parameter. An end that the data leave open is infinite.
+        """
+        if not 0 < level < 1:
+            raise InputError(f"The level is between 0 and 1, such as 0.9, not {level}.")
+        if level not in self._limits:
+            limit = self.surface.limit
+            self._limits[level] = {
+                name: (limit(i, -1, level), limit(i, 1, level))
+                for i, name in enumerate(self.values)
+            }
+        return dict(self._limits[level])
+
+    @functools.cached_property
+    def upper_limits(self) -> dict[str, float]:
+        """The 95% upper limit of each mass parameter that is not detected at 2σ."""
+        limit, level = self.surface.limit, special.erf(DETECTION / np.sqrt(2))
+        masses = np.flatnonzero(self.problem.relation.level).tolist()
+        names, errors = list(self.values), list(self.errors.values())
+        return {
+            names[i]: limit(i, 1, 0.9)
+            for i in masses
+            if self.significance < DETECTION or (errors[i] > 0.15 and np.isinf(limit(i, -1, level)))
+        }
 
     def table(self) -> Table:
-        """A row for each parameter, with TS and the significance in its `meta`."""
+        """A row for each parameter, with TS and the significance in its `meta`.
+
+        If a mass is not detected, ``upper_limit`` has its 95% limit. The best fit stays beside
+        it, because an average that leaves such values out is biased.
+        """
         table = super().table()
+        if self.upper_limits:
+            limits = np.array([self.upper_limits.get(name, np.nan) for name in self.values])
+            table["upper_limit"] = MaskedColumn(limits, mask=np.isnan(limits))
         table.meta.update(ts=self.ts, significance=self.significance)
+        if self.chi2 is not None:
+            table.meta.update(chi2=self.chi2, dof=self.dof)
         return table
 
+    def profile(
+        self, r: ArrayLike, *, comoving: bool = False, where: ArrayLike | None = None
+    ) -> u.Quantity:
+        """The fitted model's mean ΔΣ over the lenses, with every term that the fit had.
+
+        Parameters
+        ----------
+        r : array_like or Quantity
+            Radii, in Mpc if they have no unit.
+        comoving : bool
+            Whether they, and the result, are comoving.
+        where : array of bool, optional
+            The lenses to average, each with its weight in a stack.
+
+        Returns
+        -------
+        astropy.units.Quantity
+            In Msun/pc².
+        """
+        radii = u.Quantity(r, u.Mpc).value
+        if not np.size(radii) or not np.all(radii > 0):
+            raise InputError("The radii must be positive.")
+        rows = Table({"r": np.ravel(radii)}, meta={"comoving": comoving})
+        return self._model(rows, where).reshape(np.shape(radii)) << SURFACE_DENSITY
+
+    def compare(self, profiles: Any, *, where: ArrayLike | None = None) -> Table:
+        """Measured profiles with the fit's ``model`` beside them, averaged just as they were.
+
+        Parameters
+        ----------
+        profiles : Table, path, or dict of Tables
+            From `stack` or `read_profiles`, about the lenses that were fitted.
+        where : array of bool, optional
+            Which of those were stacked, if not all.
+
+        Returns
+        -------
+        astropy.table.Table
+            That of `read_profiles`. ``model`` is NaN in a bin that has no fitted lens.
+        """
+        table = read_profiles(profiles)
+        table["model"] = self._model(table, where) * SURFACE_DENSITY
+        return table
+
+    def plot(
+        self, profiles: Any, ax: "Axes | None" = None, *, where: ArrayLike | None = None
+    ) -> "Axes":
+        """Draw measured profiles as points, and the fit's model of each as a line.
+
+        Parameters
+        ----------
+        profiles, where
+            As for `compare`.
+        ax : matplotlib.axes.Axes, optional
+            By default, new ones.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        import matplotlib.pyplot as plt
+
+        table, ax = self.compare(profiles, where=where), ax or plt.subplots()[1]
+        labels = bin_labels(table)
+        for label in dict.fromkeys(labels):
+            rows = table[labels == label]
+            rows.sort("r")
+            r, signal, error = (np.asarray(rows[name]) for name in ("r", "delta_sigma", "error"))
+            points = ax.errorbar(r, signal, error, fmt="o", ms=4, lw=1, label=label or "measured")
+            ax.plot(r, rows["model"], color=points[0].get_color(), label=None if label else "fit")
+        kind = "comoving" if table.meta["comoving"] else "physical"
+        ax.set(
+            xscale="log", xlabel=f"{kind} $r$ [Mpc]", ylabel=r"$\Delta\Sigma$ [M$_\odot$/pc$^2$]"
+        )
+        ax.set_yscale(
+            "symlog", linthresh=10 ** np.floor(np.log10(table["error"].min())), linscale=0.3
+        )
+        ax.legend()
+        return ax
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the fit for `load_fit`, with its model, halo, cuts, cosmology and 0.9 limits.
+
+        Parameters
+        ----------
+        path : path
+            It ends in .ecsv or .fits. The rows are the lenses, and the rest is in the header.
+
+        Returns
+        -------
+        pathlib.Path
+        """
+        if Path(path).suffix.lower() not in (".ecsv", ".fits"):
+            raise InputError(f"A fit is saved as .ecsv or .fits, not as {Path(path).name!r}.")
+        table = self.lenses.copy()
+        table["log_mass"] = self.log_masses
+        table.meta = {"format": FORMAT, "format_version": VERSION}
+        table.meta["mass_definition"] = self.definition
+        table.meta["fit"] = {name: described(getattr(self, name)) for name in _SAVED}
+        table.meta["limits"] = described(self.limits(_SAVED_LEVEL))
+        table.meta["upper_limits"] = described(self.upper_limits)
+        return write_table(table, path, cosmology=self.cosmology)
+
+    def _model(self, rows: Table, where: ArrayLike | None) -> Array:
+        chosen = chosen_lenses(self.lenses, where)
+        lenses, log_mass = self.lenses[chosen], self.log_masses[chosen]
+        if not np.isfinite(log_mass).any():
+            raise InputError("None of those lenses has a fitted mass.")
+        if "lenses" in rows.meta:
+            lenses = with_stack_weights(lenses, rows)
+        terms = {name: np.array([value]) for name, value in self.fixed.items()}
+        for name, term in TERMS.items():
+            if term.parameter in self.values:
+                terms[name] = term.value(np.array([self.values[term.parameter]]))
+        halo = replace(self.halo, concentration=1.0) if "concentration" in terms else self.halo
+        model = RingModel.of(lenses, rows, halo, self.cosmology, self.two_halo)
+        profiles = replace(model.profiles, mass_scatter=self.mass_scatter)
+        averages = model.averages(np.isfinite(log_mass))
+        means = averages @ evaluate(profiles, log_mass[:, None], terms).ravel()
+        return np.where(np.diff(averages.indptr) > 0, means, np.nan)
+
     def _repr_html_(self) -> str:
-        return f"{super()._repr_html_()}<p>TS = {self.ts:.1f} ({self.significance:.1f}σ)</p>"
+        summary = f"TS = {self.ts:.1f} ({self.significance:.1f}σ)"
+        if self.chi2 is not None:
+            summary += f"; χ² = {self.chi2:.1f} for {self.dof} degrees of freedom"
+        return f"{super()._repr_html_()}<p>{summary}</p>"
+
+
+def load_fit(path: str | os.PathLike[str]) -> Fit:
+    """Read what `Fit.save` wrote.
+
+    Parameters
+    ----------
+    path : path
+        An ECSV or FITS file.
+
+    Returns
+    -------
+    Fit
+        It can do all that the original could, except what needs the data: `sample`, `calibrate`,
+        and `limits` at a level other than 0.9.
+    """
+    table, name = load_table(path), Path(path).name
+    meta = table.meta
+    if meta.get("format") != FORMAT:
+        raise InputError(f"{name} is not a fit that Fit.save wrote.")
+    if meta.get("format_version") != VERSION:
+        raise InputError(f"{name} was saved by a later halolib. Upgrade to read it.")
+    try:
+        parts = {key: rebuilt(meta["fit"][key]) for key in _SAVED}
+        parts["covariance"] = np.array(parts["covariance"], float)
+        fit = Fit(
+            log_masses=np.ma.filled(table.columns.pop("log_mass").data, np.nan),
+            cosmology=cosmology_of(table),
+            lenses=Table(table.columns).filled(""),
+            _limits={_SAVED_LEVEL: rebuilt(meta["limits"])},
+            **parts,
+        )
+        vars(fit)["upper_limits"] = rebuilt(meta["upper_limits"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{name} is damaged: {error!r}.") from error
+    return fit

@@ -1,8 +1,7 @@
-"""The projected NFW halo (Han 3.2), and the shear that it puts on sources."""
+"""The projected NFW halo (Han 3.2)."""
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import astropy.units as u
 import numpy as np
@@ -11,16 +10,12 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
 
 from halolib import halos
-from halolib.arrays import Array, Indices
+from halolib.arrays import Array
 from halolib.cosmology import DEFAULT_COSMOLOGY
 from halolib.errors import InputError
-from halolib.lensing.engine.parallel import kernel, over_rows
+from halolib.lensing.engine.projection import ProfileTable
 
 SURFACE_DENSITY = u.Msun / u.pc**2
-#: Weak lensing ends about here. Above it, the convergence in the reduced shear levels off.
-MAX_CONVERGENCE = 0.5
-
-_LOG_X_MIN, _LOG_X_MAX, _STEPS_PER_E_FOLD = -24.0, 20.0, 128
 
 
 def nfw_shapes(x: ArrayLike) -> tuple[Array, Array]:
@@ -29,6 +24,15 @@ def nfw_shapes(x: ArrayLike) -> tuple[Array, Array]:
     With F = arcsech(x)/√(1 − x²), continued past x = 1, they are f = (1 − F)/(x² − 1) and
     g = 2(F + ln(x/2))/x² − f. Both subtract nearly equal numbers near x = 1 and at small x, where
     series stand in.
+
+    Parameters
+    ----------
+    x : array_like
+        The projected radius over the scale radius.
+
+    Returns
+    -------
+    f, g : numpy.ndarray
     """
     x = np.asarray(x, float)
     y = (1 - x) * (1 + x)
@@ -43,142 +47,36 @@ def nfw_shapes(x: ArrayLike) -> tuple[Array, Array]:
 
 
 @functools.cache
-def _spline() -> Array:
-    """Cubics through f and g between close steps in ln x, good to a part in 10⁸."""
-    steps = int((_LOG_X_MAX - _LOG_X_MIN) * _STEPS_PER_E_FOLD) + 1
-    knots = np.linspace(0, 1, 4)
-    x = np.exp(_LOG_X_MIN + (np.arange(steps)[:, None] + knots) / _STEPS_PER_E_FOLD)
-    inverse = np.linalg.inv(np.vander(knots, increasing=True))
-    return np.hstack([shape @ inverse.T for shape in nfw_shapes(x)])
+def nfw_table() -> ProfileTable:
+    """`nfw_shapes`, tabulated."""
+    return ProfileTable.of(nfw_shapes)
 
 
-@kernel
-def _look_up(spline: Array, log_x: float) -> tuple[float, float]:
-    position = (min(max(log_x, _LOG_X_MIN), _LOG_X_MAX) - _LOG_X_MIN) * _STEPS_PER_E_FOLD
-    whole = np.floor(position) if position >= 0 else 0.0  # NaN must not become an index
-    i, t = np.uint32(np.int32(whole)), position - whole
-    f = spline[i, 0] + t * (spline[i, 1] + t * (spline[i, 2] + t * spline[i, 3]))
-    g = spline[i, 4] + t * (spline[i, 5] + t * (spline[i, 6] + t * spline[i, 7]))
-    return f, g
+@dataclass(frozen=True)
+class Pivots:
+    """ln(R/Mpc) and ln c of a halo of 1 Msun, and d ln c/d ln M. Both are power laws of mass."""
 
-
-@kernel
-def _reduction(kappa: float, saturating: float) -> float:
-    """g/γ = 1/(1 − κ), over 1 + k g² where `saturating` is k γ².
-
-    κ bends smoothly towards a ceiling once it passes MAX_CONVERGENCE.
-    """
-    if kappa > MAX_CONVERGENCE:
-        excess = kappa - MAX_CONVERGENCE
-        kappa = MAX_CONVERGENCE + excess / np.sqrt(1 + (5 * excess) ** 2)
-    return (1 - kappa) / ((1 - kappa) ** 2 + saturating)
-
-
-@kernel
-def _shapes(first: int, last: int, spline: Array, log_x: Array, which: int, out: Array) -> None:
-    for i in range(first, last):
-        f, g = _look_up(spline, log_x[i])
-        out[i] = g if which else f
-
-
-@kernel
-def _profile_sums(
-    first: int,
-    last: int,
-    spline: Array,
-    log_r: Array,
-    weights: Array,
-    log_scale: Array,
-    amplitude: Array,
-    point_mass: Array | None,
-    efficiency: Array,
-    saturation: float,
-    out: Array,
-) -> None:
-    nodes, points = out.shape[2], log_r.shape[1] // out.shape[2]
-    for lens in range(first, last):
-        for case in range(out.shape[1]):
-            height, shift, s = amplitude[lens, case], log_scale[lens, case], efficiency[lens]
-            node, left, total = 0, points, 0.0
-            for i in range(nodes * points):  # one long loop is quicker than many of length 1
-                f, g = _look_up(spline, log_r[lens, i] - shift)
-                excess = height * g
-                if point_mass is not None:
-                    excess += point_mass[lens, case] * np.exp(-2 * log_r[lens, i]) / (1e12 * np.pi)
-                excess *= _reduction(s * height * f, saturation * (s * excess) ** 2)
-                total += weights[lens, i] * excess
-                left -= 1
-                if left == 0:
-                    out[lens, case, node] = total
-                    node, left, total = node + 1, points, 0.0
-
-
-def profile_sums(
-    log_r: Array,
-    weights: Array,
-    scales: tuple[Array, Array],
-    efficiency: Array,
-    saturation: float,
-    point_mass: Array | None = None,
-) -> Array:
-    """Σᵢ wᵢ ΔΣ(rᵢ)/(1 − s Σ(rᵢ)) for each lens, each case of that lens and each node.
-
-    `log_r` (ln Mpc) and `weights` are indexed [lens, node, i]. `scales`, from `NFW.scales`, and a
-    central `point_mass` in Msun are indexed [lens, case]. `efficiency` is each lens's s, and
-    `saturation` is that of `shapes.saturation`.
-    """
-    log_scale, amplitude = map(np.ascontiguousarray, scales)
-    out = np.empty((*amplitude.shape, log_r.shape[1]))
-    rows = (values.reshape(len(out), -1) for values in (log_r, weights))
-    arguments = _spline(), *rows, log_scale, amplitude, point_mass, efficiency, saturation
-    over_rows(_profile_sums, len(out), 4 * out.size * log_r.shape[2], *arguments, out)
-    return out
-
-
-@kernel
-def _add_shear(
-    spline: Array,
-    start: Indices,
-    source: Indices,
-    log_r: Array,
-    cos: Array,
-    sin: Array,
-    efficiency: Array,
-    kappa_efficiency: Array,
-    log_scale: Array,
-    amplitude: Array,
-    field: Array,
-) -> None:
-    for lens in range(len(start) - 1):
-        height, shift = amplitude[lens], log_scale[lens]
-        for p in range(np.uint64(start[lens]), np.uint64(start[lens + 1])):
-            f, g = _look_up(spline, log_r[p] - shift)
-            tangential, s = height * efficiency[p] * g, source[p]
-            field[s, 0] -= tangential * cos[p]
-            field[s, 1] -= tangential * sin[p]
-            field[s, 2] += height * kappa_efficiency[p] * f
-
-
-def add_shear(*pairs_scales_and_field: Any) -> None:
-    """Add each pair's γ₁, γ₂ and κ to its source's row of the field (Han's Eq. 13 and 16)."""
-    _add_shear(_spline(), *pairs_scales_and_field)
-
-
-@kernel
-def reduce_field(field: Array, saturation: float) -> None:
-    """Turn rows of (γ₁, γ₂, κ) into (g₁, g₂, κ) in place, where g = γ/(1 − κ), then saturated."""
-    for s in range(len(field)):
-        factor = _reduction(field[s, 2], saturation * (field[s, 0] ** 2 + field[s, 1] ** 2))
-        field[s, 0] *= factor
-        field[s, 1] *= factor
+    log_radius: Array
+    log_concentration: Array
+    slope: float
 
 
 @dataclass(frozen=True)
 class NFW:
     """An NFW halo, whose one free parameter is its mass.
 
-    `definition` is "200m" or "200c". The `concentration` is the same for all haloes if given, and
-    otherwise follows Duffy et al. (2008), which for M200m is Han's Eq. 14.
+    Parameters
+    ----------
+    definition : {"200m", "200c", "500c", "vir"}
+        What its mass and radius mean.
+    concentration : float, optional
+        R/rₛ, the same for all haloes. By default it follows Duffy et al. (2008), which for M200m
+        is Han's Eq. 14.
+
+    Examples
+    --------
+    >>> print(f"{NFW('200c', concentration=4).excess_surface_density(0.5, 14, 0.2):.1f}")
+    42.8 solMass / pc2
     """
 
     definition: str = "200m"
@@ -189,10 +87,19 @@ class NFW:
         if self.concentration is not None and not 0 < self.concentration < np.inf:
             raise InputError(f"The concentration must be positive, not {self.concentration}.")
 
+    @property
+    def table(self) -> ProfileTable:
+        """The projected profile in units of 2ρₛrₛ, against r/rₛ."""
+        return nfw_table()
+
+    def _enclosed(self, log_x: Array) -> Array:
+        """The mass within x scale radii, over 4πρₛrₛ³."""
+        return halos.nfw_enclosed(np.exp(log_x))
+
     def concentrations(
         self, log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW = DEFAULT_COSMOLOGY
     ) -> Array:
-        """c = R/rₛ for each halo."""
+        """c = R/rₛ for each halo of this `log_mass`, in log10(M/Msun), and redshift `z`."""
         if self.concentration is None:
             return halos.duffy_concentration(log_mass, z, cosmology, self.definition)
         return np.full(
@@ -203,49 +110,104 @@ class NFW:
         self, log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, boost: ArrayLike = 1.0
     ) -> tuple[Array, Array]:
         """ln(rₛ/Mpc), and 2ρₛrₛ in Msun/pc², with the concentration multiplied by `boost`."""
-        return scales_from(self.pivots(z, cosmology), log_mass, boost)
+        return self.scales_from(self.pivots(z, cosmology), log_mass, boost)
 
-    def pivots(self, z: ArrayLike, cosmology: FLRW) -> tuple[Array, Array, float]:
-        """ln R and ln c of a halo of 1 Msun, and d ln c/d ln M. Both are power laws of mass."""
-        log_c = np.log(self.concentrations(0, z, cosmology))
+    def pivots(self, z: ArrayLike, cosmology: FLRW) -> Pivots:
+        """What `scales_from` needs of the redshifts, which a fit finds once for all its trials."""
+        log_radius = np.log(halos.halo_radius(0, z, cosmology, self.definition))
         slope = 0.0 if self.concentration else halos.DUFFY[self.definition][1]
-        return np.log(halos.halo_radius(0, z, cosmology, self.definition)), log_c, slope
+        return Pivots(log_radius, np.log(self.concentrations(0, z, cosmology)), slope)
+
+    def scales_from(
+        self, pivots: Pivots, log_mass: ArrayLike, boost: ArrayLike = 1.0
+    ) -> tuple[Array, Array]:
+        """`scales`, from `pivots`."""
+        ln_mass = np.log(10) * np.asarray(log_mass, float)
+        log_c = pivots.log_concentration + pivots.slope * ln_mass + np.log(boost)
+        log_scale = pivots.log_radius + ln_mass / 3 - log_c
+        amplitude = np.exp(ln_mass - 2 * log_scale) / self._enclosed(log_c)
+        return log_scale, amplitude / (2e12 * np.pi)
 
     def surface_density(
-        self, r: ArrayLike, log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW = DEFAULT_COSMOLOGY
+        self,
+        r: ArrayLike,
+        log_mass: ArrayLike,
+        z: ArrayLike,
+        cosmology: FLRW = DEFAULT_COSMOLOGY,
+        *,
+        offset_width: ArrayLike | None = None,
     ) -> u.Quantity:
-        """Σ at the physical projected radius `r` (Mpc if it has no unit). Arguments broadcast."""
-        return self._projected(0, r, log_mass, z, cosmology)
+        """The surface density Σ.
+
+        Parameters
+        ----------
+        r : array_like or Quantity
+            The physical projected radius, in Mpc if it has no unit.
+        log_mass, z : array_like
+            log10(M/Msun) in the halo's definition, and the redshift. Arguments broadcast.
+        cosmology : astropy.cosmology.FLRW
+        offset_width : array_like or Quantity, optional
+            Average over centres that are offset by a Gaussian this wide on each axis, as `r`.
+
+        Returns
+        -------
+        astropy.units.Quantity
+            In Msun/pc².
+        """
+        return self._projected(0, r, log_mass, z, cosmology, offset_width)
 
     def excess_surface_density(
-        self, r: ArrayLike, log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW = DEFAULT_COSMOLOGY
+        self,
+        r: ArrayLike,
+        log_mass: ArrayLike,
+        z: ArrayLike,
+        cosmology: FLRW = DEFAULT_COSMOLOGY,
+        *,
+        offset_width: ArrayLike | None = None,
     ) -> u.Quantity:
-        """ΔΣ = Σ(<r) − Σ(r) at the physical projected radius `r`. Arguments broadcast."""
-        return self._projected(1, r, log_mass, z, cosmology)
+        """The excess surface density ΔΣ = Σ(<r) − Σ(r).
+
+        Parameters
+        ----------
+        r : array_like or Quantity
+            The physical projected radius, in Mpc if it has no unit.
+        log_mass, z : array_like
+            log10(M/Msun) in the halo's definition, and the redshift. Arguments broadcast.
+        cosmology : astropy.cosmology.FLRW
+        offset_width : array_like or Quantity, optional
+            Average over centres that are offset by a Gaussian this wide on each axis, as `r`.
+
+        Returns
+        -------
+        astropy.units.Quantity
+            In Msun/pc².
+        """
+        return self._projected(1, r, log_mass, z, cosmology, offset_width)
 
     def _projected(
-        self, which: int, r: ArrayLike, log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW
+        self,
+        which: int,
+        r: ArrayLike,
+        log_mass: ArrayLike,
+        z: ArrayLike,
+        cosmology: FLRW,
+        offset_width: ArrayLike | None,
     ) -> u.Quantity:
-        radius = u.Quantity(r, u.Mpc, copy=None).value
-        if np.any(radius < 0):
-            raise InputError("A projected radius cannot be negative.")
         log_scale, amplitude = self.scales(check_log_masses(log_mass), z, cosmology)
-        with np.errstate(divide="ignore"):
-            log_x = np.log(radius) - log_scale
-        out = np.empty(log_x.size)
-        over_rows(_shapes, out.size, 3 * out.size, _spline(), log_x.ravel(), which, out)
-        return (out.reshape(log_x.shape) * amplitude) << SURFACE_DENSITY
+        log_x = _log_length(r) - log_scale
+        if offset_width is None:
+            shape = self.table.centred(which, log_x)
+        else:
+            shape = self.table.smoothed(which, log_x, _log_length(offset_width) - log_scale)
+        return (shape * amplitude) << SURFACE_DENSITY
 
 
-def scales_from(
-    pivots: tuple[Array, Array, float], log_mass: ArrayLike, boost: ArrayLike = 1.0
-) -> tuple[Array, Array]:
-    """`NFW.scales` from `NFW.pivots`, which a fit finds once for all its trial masses."""
-    (log_r, log_c, slope), ln_mass = pivots, np.log(10) * np.asarray(log_mass, float)
-    log_c = log_c + slope * ln_mass + np.log(boost)
-    log_scale = log_r + ln_mass / 3 - log_c
-    amplitude = np.exp(ln_mass - 2 * log_scale) / halos.nfw_enclosed(np.exp(log_c))
-    return log_scale, amplitude / (2e12 * np.pi)
+def _log_length(length: ArrayLike) -> Array:
+    """ln(length/Mpc)."""
+    mpc = u.Quantity(length, u.Mpc, copy=None).value
+    if (mpc < 0).any():
+        raise InputError("A projected radius or an offset's width cannot be negative.")
+    return np.log(np.maximum(mpc, 1e-300))
 
 
 def check_log_masses(log_mass: ArrayLike) -> Array:

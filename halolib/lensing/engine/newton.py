@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.errors import InputError
 
 #: ln L, its gradient, and H = −∇∇ ln L (Han's Eq. 24).
@@ -42,31 +42,46 @@ def maximise(
     axes: Array,
     tolerance: float,
     first: Expansion | None = None,
+    bounds: Array | None = None,
 ) -> tuple[Array, float, Array]:
     """The best parameters, with ln L and H there. The last step gains under `tolerance`.
 
     Far from a peak ln L is flat or convex, so each step uses the size of the curvature, goes at
-    most one of the `axes` in any direction, and is halved until it climbs.
+    most one of the `axes` in any direction, and is halved until it climbs. `bounds` has a row of
+    lowest values and one of highest. A parameter that presses against either stays there.
     """
+    low, high = (-np.inf, np.inf) if bounds is None else bounds
     values = np.asarray(start, float)
     height, gradient, hessian = first or objective(values)
     for _ in range(100):
-        curvature, directions = np.linalg.eigh(axes.T @ hessian @ axes)
-        slope = gradient @ axes @ directions
+        held = np.where(gradient > 0, values >= high, values <= low)
+        loose = _axes_without(axes, held) if held.any() else axes
+        curvature, directions = np.linalg.eigh(loose.T @ hessian @ loose)
+        turned = loose @ directions
+        slope = gradient @ turned
         step = np.clip(slope / np.maximum(np.abs(curvature), 1e-9), -1, 1)
         if slope @ step < 2 * tolerance:  # so near the top that the quadratic form will do
             gain = slope @ step - curvature @ step**2 / 2
-            return values + axes @ directions @ step, height + gain, hessian
+            return np.clip(values + turned @ step, low, high), height + gain, hessian
         for _ in range(8):
-            trial = objective(values + axes @ directions @ step)
+            moved = np.clip(values + turned @ step, low, high)
+            trial = objective(moved)
             if trial[0] > height:
                 break
             step /= 3
         else:
             break
-        values = values + axes @ directions @ step
+        values = moved
         height, gradient, hessian = trial
     return values, height, hessian
+
+
+def _axes_without(axes: Array, held: Mask) -> Array:
+    """Axes of the same length that leave the `held` parameters where they are."""
+    inverse = np.linalg.inv(axes)[:, ~held]
+    loose = np.zeros(inverse.shape)
+    loose[~held] = np.linalg.inv(np.linalg.cholesky(inverse.T @ inverse)).T
+    return loose
 
 
 def covariance_from(hessian: Array, axes: Array) -> Array:
