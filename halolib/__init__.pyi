@@ -8,6 +8,7 @@ from . import plots as plots
 from . import published as published
 from . import samples as samples
 from .catalogues.footprint import Footprint as Footprint
+from .catalogues.profiles import read_profiles as read_profiles
 from .catalogues.readers import read_galaxies as read_galaxies
 from .catalogues.readers import read_lenses as read_lenses
 from .catalogues.sources import read_sources as read_sources
@@ -25,12 +26,15 @@ from .groups.membership import find_members as find_members
 from .groups.properties import measure_groups as measure_groups
 from .groups.survey import GAMA as GAMA
 from .groups.survey import Survey as Survey
+from .lensing.custom_halo import CustomHalo as CustomHalo
 from .lensing.cuts import Cuts as Cuts
+from .lensing.fitting import load_fit as load_fit
 from .lensing.likelihood import LensingLikelihood as LensingLikelihood
 from .lensing.models import Binned as Binned
 from .lensing.models import BrokenPowerLaw as BrokenPowerLaw
 from .lensing.models import PowerLaw as PowerLaw
 from .lensing.nfw import NFW as NFW
+from .lensing.profile_likelihood import ProfileLikelihood as ProfileLikelihood
 from .lensing.simulate import simulate_sources as simulate_sources
 from .lensing.stacking import stack as stack
 from .lensing.systematics import Systematics as Systematics

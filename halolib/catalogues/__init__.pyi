@@ -6,6 +6,7 @@ from .cosmos import cosmos_sources as cosmos_sources
 from .footprint import Footprint as Footprint
 from .gama import gama_galaxies as gama_galaxies
 from .gama import gama_groups as gama_groups
+from .profiles import read_profiles as read_profiles
 from .readers import read_galaxies as read_galaxies
 from .readers import read_lenses as read_lenses
 from .resolve import resolve_galaxies as resolve_galaxies

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import astropy.units as u
@@ -193,7 +194,7 @@ def _matrix(covariance: Any, given: Table) -> Array:
     """A user's covariance, in the square of the unit of ``delta_sigma``."""
     try:
         if isinstance(covariance, str | os.PathLike):
-            with open(covariance, encoding="utf-8-sig") as lines:
+            with Path(covariance).open(encoding="utf-8-sig") as lines:
                 covariance = np.loadtxt((line.replace(",", " ") for line in lines), ndmin=2)
         if isinstance(covariance, u.Quantity):
             covariance = covariance.to_value((given["delta_sigma"].unit or _DENSITY) ** 2)

@@ -7,16 +7,18 @@ from halolib.lensing.checks import (
     recentred,
     turned_shapes,
 )
-from halolib.lensing.contamination import source_excess, two_halo_excess_surface_density
+from halolib.lensing.contamination import source_excess
+from halolib.lensing.custom_halo import CustomHalo
 from halolib.lensing.cuts import Cuts
 from halolib.lensing.efficiency import critical_surface_density
 from halolib.lensing.field import shear_field
-from halolib.lensing.fitting import Fit, significance
+from halolib.lensing.fitting import Fit, load_fit, significance
 from halolib.lensing.imaging import IMAGING
 from halolib.lensing.likelihood import LensingLikelihood
 from halolib.lensing.marginal import MarginalFit
 from halolib.lensing.models import Binned, BrokenPowerLaw, PowerLaw
 from halolib.lensing.nfw import NFW, SURFACE_DENSITY, nfw_shapes
+from halolib.lensing.profile_likelihood import ProfileLikelihood
 from halolib.lensing.random_catalogues import Correction
 from halolib.lensing.shapes import distortion, in_rotated_frame, responsivity, sheared
 from halolib.lensing.simulate import (
@@ -27,6 +29,7 @@ from halolib.lensing.simulate import (
 )
 from halolib.lensing.stacking import stack
 from halolib.lensing.systematics import NO_SYSTEMATICS, Systematics
+from halolib.lensing.two_halo import two_halo_excess_surface_density
 
 __all__ = [
     "IMAGING",
@@ -36,17 +39,20 @@ __all__ = [
     "Binned",
     "BrokenPowerLaw",
     "Correction",
+    "CustomHalo",
     "Cuts",
     "Fit",
     "LensingLikelihood",
     "MarginalFit",
     "PowerLaw",
+    "ProfileLikelihood",
     "Systematics",
     "amplitude",
     "critical_surface_density",
     "distortion",
     "in_rotated_frame",
     "lens_sources",
+    "load_fit",
     "nfw_shapes",
     "other_centres",
     "random_centres",

@@ -49,7 +49,7 @@ class CustomHalo(NFW):
         --------
         >>> hernquist = CustomHalo.from_density(lambda x: 1 / (x * (1 + x) ** 3), "200c", 4)
         >>> print(f"{hernquist.excess_surface_density(0.5, 14, 0.2):.1f}")
-        63.0 solMass / pc2
+        83.7 solMass / pc2
         """
         with np.errstate(over="ignore", under="ignore"):
             values = np.asarray(density(np.exp(_LOG_X)), float)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -166,7 +167,9 @@ class Fit(Estimate):
         """The relation and haloes that were fitted, without the data."""
         return self.surface.problem
 
-    def limits(self, level: float = 0.9) -> dict[str, tuple[float, float]]:
+    def limits(
+        self, level: float = 0.9, names: Iterable[str] | None = None
+    ) -> dict[str, tuple[float, float]]:
         """Each parameter's confidence interval, from the profile likelihood.
 
         Parameters
@@ -174,6 +177,8 @@ class Fit(Estimate):
         level : float
             The share of intervals that should hold the truth. Each end of a 0.9 interval is a
             one-sided 95% limit.
+        names : list of str, optional
+            The parameters wanted, if not all.
 
         Returns
         -------
@@ -182,13 +187,14 @@ class Fit(Estimate):
         """
         if not 0 < level < 1:
             raise InputError(f"The level is between 0 and 1, such as 0.9, not {level}.")
-        if level not in self._limits:
-            limit = self.surface.limit
-            self._limits[level] = {
-                name: (limit(i, -1, level), limit(i, 1, level))
-                for i, name in enumerate(self.values)
-            }
-        return dict(self._limits[level])
+        every, known = list(self.values), self._limits.setdefault(level, {})
+        wanted = every if names is None else list(names)
+        if not set(wanted) <= set(every):
+            raise InputError(f"The fit's parameters are {every}, not {wanted}.")
+        for name in set(wanted) - known.keys():
+            index = every.index(name)
+            known[name] = self.surface.limit(index, -1, level), self.surface.limit(index, 1, level)
+        return {name: known[name] for name in wanted}
 
     @functools.cached_property
     def upper_limits(self) -> dict[str, float]:

@@ -59,6 +59,7 @@ class Likelihood:
         free: Iterable[str] = (),
         fixed: Mapping[str, Any] | None = None,
         priors: Mapping[str, Any] | None = None,
+        as_limits: bool = False,
     ) -> Fit:
         """Find the `model`'s most likely parameters.
 
@@ -79,6 +80,9 @@ class Likelihood:
         priors : dict, optional
             A frozen SciPy distribution for any parameter, such as
             ``{"log_concentration": scipy.stats.norm(0.6, 0.15)}``.
+        as_limits : bool
+            Say that you will read any mass that is not detected from the fit's `upper_limits`,
+            as its table does. It then draws no warning.
 
         Returns
         -------
@@ -87,7 +91,7 @@ class Likelihood:
         data, relation = self.compressed, self._relation(model, where, others)
         problem = Problem.of(relation, free, self._profiles, data.matrix, _seen(data), fixed or {})
         fit = self._solved(model, problem.believing(priors or {}, data.noise_ratio), data.b)
-        self._warn_about(fit)
+        self._warn_about(fit, as_limits)
         return fit
 
     def sample(self, fit: Fit, seed: int = 0, max_steps: int = 20_000) -> Posterior:
@@ -128,7 +132,8 @@ class Likelihood:
         sigmas, structure = significance(ts / variance, len(values)), structure[1:, 1:]
 
         if np.any(values == problem.bounds):  # not a peak, so its curvature may be anything
-            hessian = problem.matrix.products(slopes) + prior_hessian
+            ranges = np.diag(12 * noise / np.ptp(problem.bounds, axis=0) ** 2)
+            hessian = problem.matrix.products(slopes) + prior_hessian + ranges
         covariance = covariance_from(hessian / noise, problem.axes)
         finite = np.where(np.isfinite(covariance), covariance, 0)
         covariance = covariance + finite @ structure @ finite / noise**2
@@ -197,21 +202,24 @@ class Likelihood:
             raise InputError("That fit was made with another likelihood: use the one that made it.")
         return fit.problem
 
-    def _warn_about(self, fit: Fit) -> None:
+    def _warn_about(self, fit: Fit, as_limits: bool) -> None:
         if fit.significance < DETECTION:
             message = (
                 f"There is no significant signal (TS = {fit.ts:.1f}), so no mass is measured. "
                 "The fit's upper_limits and limits() say what the data allow."
             )
-            warnings.warn(message, HalolibWarning, stacklevel=3)
+            if not as_limits:
+                warnings.warn(message, HalolibWarning, stacklevel=3)
             return
-        warn_if_unconstrained(fit.errors)
+        levels = zip(fit.values, fit.problem.relation.level, strict=False)
+        excused = [name for name, level in levels if level and as_limits]
+        warn_if_unconstrained({k: error for k, error in fit.errors.items() if k not in excused})
         low, high = fit.problem.bounds
         for name, lowest, highest in zip(fit.values, low, high, strict=True):
             if not lowest < fit.values[name] < highest and np.isfinite(fit.errors[name]):
                 message = (
-                    f"The best {name} is at the end of its range, {lowest:g} to {highest:g}, so its "
-                    "error means little. Use the fit's limits(), or give it a prior."
+                    f"The best {name} is at the end of its range, {lowest:g} to {highest:g}, so "
+                    "its error means little. Use the fit's limits(), or give it a prior."
                 )
                 warnings.warn(message, HalolibWarning, stacklevel=3)
         self._check_fit(fit)

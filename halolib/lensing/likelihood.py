@@ -17,11 +17,12 @@ from halolib.errors import HalolibWarning, InputError
 from halolib.lensing.compression import Compressed, Layout, compress
 from halolib.lensing.cuts import Cuts
 from halolib.lensing.engine.pairs import Sources, pair_table, prepared, source_chunks
+from halolib.lensing.engine.projection import MAX_CONVERGENCE
 from halolib.lensing.fitting import Fit
 from halolib.lensing.inference import Likelihood, warn_if_unconstrained
 from halolib.lensing.marginal import MarginalFit, fit_marginal
 from halolib.lensing.models import MassModel
-from halolib.lensing.nfw import MAX_CONVERGENCE, NFW
+from halolib.lensing.nfw import NFW
 from halolib.lensing.profiles import LOG_MASS_RANGE, NodeProfiles
 from halolib.lensing.random_catalogues import Correction, RandomCatalogues
 from halolib.lensing.shapes import warn_if_misoriented
@@ -128,8 +129,7 @@ class LensingLikelihood(Likelihood):
             raise InputError(
                 f"The fit's parameters are {list(fit.values)}, not {list(values or ())}."
             )
-        if "central_mass" in problem.free:
-            raise InputError("Random catalogues have no central mass: calibrate a fit without it.")
+        problem.require_plain()
         start = np.array(list(inputs.values()), float)
         maker = RandomCatalogues(
             problem=problem,

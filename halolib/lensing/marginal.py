@@ -16,7 +16,8 @@ from halolib.arrays import Array, Indices
 from halolib.errors import InputError
 from halolib.lensing.engine.newton import covariance_from, maximise
 from halolib.lensing.engine.sweeps import sweep
-from halolib.lensing.fitting import Estimate, Problem
+from halolib.lensing.fitting import Estimate
+from halolib.lensing.problem import Problem
 from halolib.seeds import random_stream
 
 #: A narrower scatter than this, in dex, is no scatter.

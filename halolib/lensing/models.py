@@ -18,10 +18,10 @@ from numpy.typing import ArrayLike
 
 from halolib.arrays import Array, Mask
 from halolib.catalogues.columns import find_column, floats, is_logarithm, project_unit
-from halolib.published.power_law import log_ratio, power_law
 from halolib.catalogues.units import without_h
 from halolib.cosmology import cosmology_of
 from halolib.errors import HalolibWarning, InputError
+from halolib.published.power_law import log_ratio, power_law
 
 _TYPICAL_LOG_MASS = 13.5
 

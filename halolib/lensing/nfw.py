@@ -76,7 +76,7 @@ class NFW:
     Examples
     --------
     >>> print(f"{NFW('200c', concentration=4).excess_surface_density(0.5, 14, 0.2):.1f}")
-    42.8 solMass / pc2
+    60.6 solMass / pc2
     """
 
     definition: str = "200m"

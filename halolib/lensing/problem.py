@@ -12,6 +12,7 @@ from halolib.arrays import Array, Mask
 from halolib.errors import InputError
 from halolib.lensing.engine.newton import Expansion, maximise, natural_axes
 from halolib.lensing.models import Relation
+from halolib.lensing.nfw import NFW
 from halolib.lensing.priors import TERMS, checked_priors, checked_terms, expand_prior
 from halolib.lensing.profiles import Offsets
 
@@ -84,6 +85,8 @@ class Problem:
 
     def require_plain(self) -> None:
         """Refuse haloes that random catalogues cannot make."""
+        if type(self.profiles.halo) is not NFW or self.priors:
+            raise InputError("Random catalogues are of NFW haloes, and are fitted without priors.")
         if others := {*self.free, *self.fixed} - {"concentration", "concentration_factor"}:
             raise InputError(
                 f"Random catalogues have no central mass, and take their offsets from Systematics: "

@@ -143,13 +143,14 @@ class ProfileLikelihood(Likelihood):
         free: Iterable[str] = (),
         fixed: Mapping[str, Any] | None = None,
         priors: Mapping[str, Any] | None = None,
+        as_limits: bool = False,
         mass_scatter: float = 0.0,
     ) -> Fit:
         """Find the `model`'s most likely parameters.
 
         Parameters
         ----------
-        model, where, others, free, fixed, priors
+        model, where, others, free, fixed, priors, as_limits
             As for `LensingLikelihood.fit`. A lens that is left with no mass is taken to be like
             the rest of its bin, and a bin with only such lenses is left out.
         mass_scatter : float
@@ -177,7 +178,7 @@ class ProfileLikelihood(Likelihood):
             chi2=max(data.chi2 - 2 * problem.log_likelihood(data.b, best), 0),
             dof=len(data.matrix.whitener) - len(best),
         )
-        self._warn_about(fit)
+        self._warn_about(fit, as_limits)
         return fit
 
     def _own(self, fit: Fit) -> Problem:

@@ -24,9 +24,10 @@ from halolib.lensing.engine.lattice import Lattice
 from halolib.lensing.engine.newton import covariance_from
 from halolib.lensing.engine.pairs import Chunk, Pairs, whole_pairs
 from halolib.lensing.engine.parallel import ordered_map, thread_count
-from halolib.lensing.fitting import Fit, Problem, significance
+from halolib.lensing.fitting import Fit, significance
 from halolib.lensing.models import predict_masses
 from halolib.lensing.nfw import nfw_shapes
+from halolib.lensing.problem import Problem
 from halolib.lensing.systematics import Systematics
 from halolib.seeds import random_stream
 

@@ -1,6 +1,7 @@
 """The catalogues that the chapters run on, real or simulated, chosen by one name or a path."""
 
 from halolib.samples.galaxies import Sample, galaxy_sample, mock_sample
+from halolib.samples.gama_kids import gama_kids_lenses, gama_kids_profiles
 from halolib.samples.lenses import (
     LensSample,
     lens_sample,
@@ -13,6 +14,8 @@ __all__ = [
     "LensSample",
     "Sample",
     "galaxy_sample",
+    "gama_kids_lenses",
+    "gama_kids_profiles",
     "lens_sample",
     "mock_groups",
     "mock_lens_sample",

@@ -98,6 +98,6 @@ def test_the_same_halo_gives_the_same_shear_at_any_h(log_mass_h, z, angle, defin
 
 def test_bad_haloes_are_refused():
     with pytest.raises(InputError, match="200m"):
-        hl.NFW("vir")
+        hl.NFW("2500c")
     with pytest.raises(InputError, match="log10"):
         hl.NFW().surface_density(1, 1e14, 0.2)

@@ -12,8 +12,8 @@ from halolib.catalogues.sources import source_arrays
 from halolib.errors import InputError
 from halolib.lensing.engine.lanes import LANES
 from halolib.lensing.engine.pairs import whole_pairs
+from halolib.lensing.engine.projection import reduce_field
 from halolib.lensing.field import Haloes
-from halolib.lensing.nfw import reduce_field
 from halolib.lensing.random_catalogues import RandomCatalogues
 from halolib.lensing.simulate import unlensed_sources
 from halolib.seeds import random_stream

@@ -16,7 +16,7 @@ from scipy import special
 from halolib.arrays import Array, Indices
 from halolib.lensing.engine.pairs import arc_over_chord
 from halolib.lensing.engine.parallel import kernel
-from halolib.lensing.nfw import _reduction
+from halolib.lensing.engine.projection import reduction
 from halolib.seeds import random_stream
 
 LANES = 64
@@ -209,7 +209,7 @@ def add_catalogues(
         if reduced:
             for i in range(LANES):
                 size = row[_GAMMA1 + i] * row[_GAMMA1 + i] + row[_GAMMA2 + i] * row[_GAMMA2 + i]
-                factor = float32(_reduction(row[_KAPPA + i], saturation * size))
+                factor = float32(reduction(row[_KAPPA + i], saturation * size))
                 row[_GAMMA1 + i] *= factor
                 row[_GAMMA2 + i] *= factor
         gain, first, second = sources.gain[s], uint64(draws[s, 0]), uint64(draws[s, 1])
