@@ -26,7 +26,26 @@ sphinx:
       - sphinx_copybutton
       - sphinx_design
       - sphinx_external_toc
-      - halolib.publishing.site
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx.ext.viewcode
+      - sphinxcontrib.bibtex
+      - halolib.publishing.extension
+    autodoc_member_order: bysource
+    autodoc_preserve_defaults: true
+    autodoc_typehints: none
+    default_role: literal
+    napoleon_google_docstring: false
+    napoleon_use_ivar: true
+    napoleon_use_rtype: false
+    nitpick_ignore_regex: [["py:.*", ".*"]]  # a docstring's types are not all in this book
+    toc_object_entries: false  # they would be copied into the contents of every page
+    html_sidebars: {"_modules/**": []}
+    html_copy_source: false
+    html_js_files: [clipped.js, search.js]
+    html_show_search_summary: false  # they hold folded code, and cannot be fetched from a folder
+    html_use_index: false
+    html_domain_indices: false
     html_static_path: [book/_static]
     html_css_files: [book.css, outputs.css]
     html_context: {default_mode: auto}
@@ -35,6 +54,7 @@ sphinx:
       logo: {text: Weighing Dark Matter Haloes, alt_text: ""}
       navbar_persistent: []  # without this the contents button is dead on a phone
       search_bar_text: Search this book
+      use_download_button: false
       use_fullscreen_button: false
     language: en_GB
     mathjax_path: mathjax.js
@@ -45,3 +65,4 @@ sphinx:
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     nb_merge_streams: true
+    smartquotes: false  # an example with curly quotes fails when it is pasted

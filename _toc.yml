@@ -43,7 +43,9 @@ parts:
       - file: notebooks/applications/forecast
   - caption: Going further
     chapters:
+      - file: book/conclusions
       - file: book/case_studies
+      - file: book/install
       - file: book/teaching
   - caption: Reference
     chapters:

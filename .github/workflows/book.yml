@@ -1,5 +1,5 @@
-# Publishes the book and its case studies. In the repository's settings, under Pages, choose
-# "GitHub Actions" as the source.
+# Runs the tests, and then publishes the book and its case studies. In the repository's settings,
+# under Pages, choose "GitHub Actions" as the source.
 name: Book
 
 on:
@@ -9,6 +9,7 @@ on:
 
 permissions:
   contents: read
+  pages: read
 
 concurrency:
   group: pages
@@ -27,8 +28,14 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
+      - run: make test
+      - id: pages
+        uses: actions/configure-pages@v5
       # Asked for by name, GAMA is required: a failed download cannot publish a mock in its place.
-      - run: make book ARGS="-p catalogue gama --case-studies"
+      - run: make book ARGS="-p catalogue gama --case-studies --site $SITE --repository $REPOSITORY"
+        env:
+          SITE: ${{ steps.pages.outputs.base_url }}
+          REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
       - uses: actions/upload-pages-artifact@v4
         with:
           path: _build/html

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
-import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,12 +14,24 @@ from halolib.commands import NewCommand, positive
 from halolib.errors import InputError
 
 if TYPE_CHECKING:
-    from halolib.publishing.pages import Book, Page
+    from halolib.publishing.pages import Book, Notebook, Page
     from halolib.publishing.parameters import Settings
 
 
 #: No shell can put this in an argument.
 _SHIELD = "\0"
+
+
+#: The parameters that describe a reader's own files.
+_OWN_DATA = (
+    "catalogue",
+    "columns",
+    "table",
+    "missing",
+    "shapes",
+    "shape_options",
+    "stellar_masses",
+)
 
 
 def shielded(argv: list[str]) -> list[str]:
@@ -59,19 +71,14 @@ def _resolve_catalogue(pages: list[Page], data: Path | None) -> tuple[list[Page]
     if "auto" not in asked and "gama" not in asked:
         other = "a simulated" if "mock" in asked else "another"
         return pages, f"**In this copy {other} catalogue takes the place of GAMA.**"
-    from halolib.catalogues.download import DownloadError, fetch, registry
+    from halolib.catalogues.fallback import gama_or_mock
 
-    try:
-        for dataset, name in registry():
-            if dataset == "gama":
-                fetch(dataset, name)
-        chosen, note = "gama", "This copy uses the real GAMA groups."
-    except DownloadError as error:
-        if "gama" in asked:
-            raise InputError(f"GAMA was asked for by name, so nothing was run. {error}") from None
-        chosen = "mock"
+    # Real shapes mean nothing behind a mock's groups.
+    required = "gama" in asked or any(page.values.get("shapes") for page in pages)
+    chosen = gama_or_mock("gama" if required else "auto")
+    note = "This copy uses the real GAMA groups."
+    if chosen == "mock":
         note = "**GAMA could not be fetched, so a simulated catalogue takes its place throughout.**"
-        print(f"{error}\n{note.strip('*')}", file=sys.stderr)
     return [
         replace(page, changed=page.changed | {"catalogue": chosen}) if name == "auto" else page
         for page, name in zip(pages, asked, strict=True)
@@ -86,15 +93,60 @@ def _with_strictness(book: Book, page: Page) -> Page:
     return replace(page, strict=page.values == own or bool(os.environ.get("HALOLIB_STRICT")))
 
 
+def _with_settings(page: Page, settings: Settings) -> Page:
+    """A page with those of a build's settings that suit it.
+
+    A case study keeps its data, and whatever else its own file sets. A reader's shapes are not put
+    behind a chapter's example or simulated groups.
+    """
+    own = {k: v for k, v in settings.items() if k in page.declared and k not in page.changed}
+    catalogue = page.with_settings(own).values.get("catalogue", "auto")
+    withheld: Sequence[str] = ()
+    if page.heading:
+        withheld = _OWN_DATA[1:] if catalogue in ("gama", "mock") else _OWN_DATA
+    elif "catalogue" not in own and catalogue != "auto":
+        withheld = ("shapes", "shape_options")
+    return page.with_settings({name: own[name] for name in own if name not in withheld})
+
+
+def _measurements(pages: list[Page], notebooks: Sequence[Notebook]) -> str:
+    """Say on the console which pages measure the reader's shapes, and return that in Markdown.
+
+    A chapter whose groups lack what it needs runs on its mock, and then shows nothing observed.
+    """
+    from halolib.publishing.pages import shown
+
+    given = [page for page in pages if page.changed.get("shapes") and not page.heading]
+    if not given:
+        return ""
+    measured = [
+        page
+        for page, notebook in zip(pages, notebooks, strict=True)
+        if page in given and any(">Observed data<" in html for html in shown(notebook, "text/html"))
+    ]
+    names = ", ".join(page.name for page in measured) or "no page"
+    print(f"Measured with the shapes in {given[0].changed['shapes']}: {names}.")
+    print("The other pages keep their own data, real or simulated, as their labels say.")
+    links = "".join(f"- {page.link}\n" for page in measured) or "- None\n"
+    return (
+        f"\n\n**These pages are measurements, made with those shapes:**\n\n{links}\n"
+        "The others keep their own data, real or simulated, as their labels say."
+    )
+
+
 def _build(args: argparse.Namespace) -> None:
-    from halolib.publishing.pages import with_shared_settings
+    from halolib.publishing.parameters import require_known
     from halolib.publishing.site import build_book
+    from halolib.publishing.staging import Copy
 
     book = _book()
     settings = {**(book.edition(args.edition) if args.edition else {}), **_settings(args)}
-    pages = [*book.chapters.values(), *(book.case_studies() if args.case_studies else ())]
-    pages = with_shared_settings(pages, settings)
-    changed = {n: next(p.changed[n] for p in pages if n in p.changed) for n in settings}
+    known = {name for page in book.chapters.values() for name in page.declared}
+    for name in settings:
+        require_known(name, known, "No chapter has a parameter")
+    pages = [*book.chapters.values(), *(book.case_studies.values() if args.case_studies else ())]
+    pages = [_with_settings(page, settings) for page in pages]
+    changed = {n: v for page in pages[::-1] for n, v in page.changed.items() if n in settings}
     pages, note = _resolve_catalogue(pages, args.data)
     pages = [_with_strictness(book, page) for page in pages]
     listing = "".join(f"    {name} = {value!r}\n" for name, value in changed.items())
@@ -103,8 +155,15 @@ def _build(args: argparse.Namespace) -> None:
     )
     helps = args.helps()
     commands = "".join(f"### `halolib {n}`\n\n```text\n{text}```\n\n" for n, text in helps.items())
-    sections = {"this_copy": note, "commands": re.sub(r"\x1b\[[0-9;]*m", "", commands)}
-    index = build_book(book, pages, args.output, sections, jobs=args.jobs, force=args.force)
+
+    def sections(notebooks: Sequence[Notebook]) -> dict[str, str]:
+        return {
+            "this_copy": note + _measurements(pages, notebooks),
+            "commands": re.sub(r"\x1b\[[0-9;]*m", "", commands),
+        }
+
+    copy = Copy(args.solutions, args.site or "", args.repository or "")
+    index = build_book(book, pages, args.output, sections, copy, jobs=args.jobs, force=args.force)
     print(f"The book is at {index}")
 
 
@@ -114,7 +173,7 @@ def _run(args: argparse.Namespace) -> None:
         for page in book.chapters.values():
             print(f"{page.name}: {page.title}")
             print("".join(f"    {p.line(p.default)}\n" for p in page.declared.values()))
-        print("Case studies:", ", ".join(page.name for page in book.case_studies()) or "none")
+        print("Case studies:", ", ".join(book.case_studies) or "none")
         return
     from halolib.publishing.report import write_report
 
@@ -127,8 +186,32 @@ def _run(args: argparse.Namespace) -> None:
 def _notebooks(args: argparse.Namespace) -> None:
     from halolib.publishing.classroom import copy_notebooks
 
-    files = copy_notebooks(_book(), args.folder, solutions=args.solutions, force=args.force)
+    files = copy_notebooks(
+        _book(), args.folder, solutions=args.solutions, site=args.site or "", force=args.force
+    )
     print(f"Copied {len(files)} notebooks to {args.folder}. Open that folder in JupyterLab.")
+
+
+def _address(text: str) -> str:
+    if not re.fullmatch(r"https?://[\w.~:/%+-]+", text):
+        raise argparse.ArgumentTypeError(
+            f"needs an address that starts with https://, not {text!r}"
+        )
+    return text.rstrip("/")
+
+
+def _github_address(text: str) -> str:
+    if not re.fullmatch(r"https://github\.com/[\w.-]+/[\w.-]+/?", text):
+        raise argparse.ArgumentTypeError(f"needs https://github.com/OWNER/NAME, not {text!r}")
+    return text.rstrip("/").removesuffix(".git")
+
+
+def _add_handout_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--solutions", action=argparse.BooleanOptionalAction, default=True,
+        help="keep the exercises' solutions (the default), or leave them out")  # fmt: skip
+    add("--site", type=_address, metavar="URL",
+        help="the book's address on the web, for the links in notebooks")  # fmt: skip
 
 
 def _add_page_options(command: argparse.ArgumentParser, output: str) -> None:
@@ -150,16 +233,17 @@ def add_commands(command: NewCommand) -> None:
     add("--edition", metavar="NAME", help="'paper': as many random catalogues as the paper has")
     add("--case-studies", action="store_true", help="add the pages on other public data")
     add("-j", "--jobs", type=positive, metavar="N", help="chapters at a time (one a core, up to 4)")
+    _add_handout_options(build)
+    add("--repository", type=_github_address, metavar="URL",
+        help="the sources on GitHub, for source, Binder and Colab buttons")  # fmt: skip
 
-    run = command("run", _run, "execute one chapter, for a notebook, a page and result tables")
+    run = command("run", _run, "execute one chapter, for a page, a notebook, tables and figures")
     run.add_argument("chapter", nargs="?", metavar="CHAPTER",
                      help="a chapter or a case study; omit it for a list")  # fmt: skip
     _add_page_options(run, "out")
 
-    add = command(
-        "notebooks", _notebooks, "copy the notebooks to a folder for JupyterLab"
-    ).add_argument
+    notebooks = command("notebooks", _notebooks, "copy the notebooks to a folder for JupyterLab")
+    _add_handout_options(notebooks)
+    add = notebooks.add_argument
     add("folder", type=Path, metavar="DIR")
-    add("--solutions", action=argparse.BooleanOptionalAction, default=True,
-        help="keep the exercises' solutions (the default), or leave empty cells")  # fmt: skip
     add("--force", action="store_true", help="replace notebooks that you edited")

@@ -6,17 +6,7 @@ from IPython.display import display
 
 from halolib.errors import InputError
 from halolib.plots.display import display_markdown, save
-
-#: What a finding may say of a paper's claim. "new" is for a result that neither paper has.
-VERDICTS = (
-    "confirmed on the sky",
-    "reproduced in simulation",
-    "differs",
-    "not testable here",
-    "new",
-)
-#: The media type of the output that carries a finding to the book's conclusions.
-FINDING_TYPE = "application/vnd.halolib.finding+json"
+from halolib.publishing.conclusions import FINDING_TYPE, PAPERS, VERDICTS
 
 _found: dict[tuple[str, str], dict[str, str]] = {}
 
@@ -85,6 +75,8 @@ def finding(
     """
     if verdict not in VERDICTS:
         raise InputError(f"A verdict is one of {', '.join(VERDICTS)}, not {verdict!r}.")
+    if paper not in PAPERS:
+        raise InputError(f"paper is one of {', '.join(map(repr, PAPERS))}, not {paper!r}.")
     row = {
         "key": key,
         "paper": paper,

@@ -24,6 +24,7 @@ plt.style.use(
         "axes.spines.top": False,
         "axes.titlelocation": "left",
         "axes.titlesize": 10.5,
+        "figure.constrained_layout.w_pad": 0.08,
         "figure.facecolor": "white",
         "font.size": 10.5,
         "grid.color": "#E3E6EA",

@@ -35,6 +35,14 @@ runpy.run_module("ipykernel_launcher", run_name="__main__")
 """
 
 
+class PageError(ChildProcessError):
+    """A page did not finish. `kind` names the exception that its cell raised, if one did."""
+
+    def __init__(self, message: str, kind: str = "") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
 @dataclass
 class Kernels:
     """Executes pages, each in a kernel of its own that has this many `threads`."""
@@ -62,7 +70,7 @@ class Kernels:
 
         def before_cell(**_: Any) -> None:
             if self._stopped:
-                raise ChildProcessError(f"{page.name} was stopped.")
+                raise PageError(f"{page.name} was stopped.")
 
         def after_cell(cell: dict[str, Any], **_: Any) -> None:
             if tagged(cell, "solution") and not page.strict:
@@ -88,9 +96,9 @@ class Kernels:
                     shutdown_kernel="immediate",
                 )
             except papermill.PapermillExecutionError as error:
-                raise ChildProcessError(_failure(page, error)) from None
+                raise PageError(_failure(page, error), error.ename) from None
             except DeadKernelError:
-                raise ChildProcessError(f"{page.name}: Python died. Did memory run out?") from None
+                raise PageError(f"{page.name}: Python died. Did memory run out?") from None
         _tidy(executed)
         _raise_lead(executed)
         return executed
@@ -204,4 +212,4 @@ def _raise_lead(notebook: Notebook) -> None:
         cells[0]["source"] = opening.lstrip("\n")
         folded = {"tags": ["remove-input"], "jupyter": {"source_hidden": True}}
         cells.insert(0, new_markdown_cell(title, id="title"))
-        cells.insert(1, new_code_cell(id="lead", metadata=folded, outputs=leads))
+        cells.insert(1, new_code_cell("# The result", id="lead", metadata=folded, outputs=leads))

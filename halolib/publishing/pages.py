@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,6 +22,11 @@ from halolib.publishing.parameters import (
 )
 
 Notebook = dict[str, Any]
+
+#: A Markdown link to another page of the book.
+LINK = re.compile(
+    r"\[(?P<words>[^][]+)\]\((?P<document>[\w./-]+)(?P<suffix>\.md|\.ipynb)(?P<anchor>#[\w-]+|)\)"
+)
 
 
 def read_notebook(path: Path) -> Notebook:
@@ -91,6 +97,11 @@ class Page:
         return f"notebooks/{self.path.parent.name}/{self.name}"
 
     @property
+    def link(self) -> str:
+        """A Markdown link to the page, from anywhere in the book."""
+        return f"[{self.title}](/{self.document}.ipynb)"
+
+    @property
     def inputs(self) -> list[Path]:
         """The files and folders that the parameters name."""
         paths = [os.path.expanduser(text) for text in _strings(self.values)]  # noqa: PTH111
@@ -148,24 +159,24 @@ class Book:
         files = [name for name in _strings(self.contents()) if name.startswith("notebooks/")]
         return {Path(f).name: Page(Path(f).name, self.root / f"{f}.ipynb") for f in files}
 
-    def case_studies(self) -> list[Page]:
-        """A page for each ``book/case_studies/NAME.yml``."""
-        return [self._case_study(path) for path in self._case_study_files().values()]
+    @cached_property
+    def case_studies(self) -> dict[str, Page]:
+        """A page for each ``book/case_studies/CHAPTER_DATA.yml``, linked to those of that DATA."""
+        studies = [self._case_study(f) for f in sorted(self.root.glob("book/case_studies/*.yml"))]
+        return {study.name: _with_siblings(study, studies) for study in studies}
 
     def page(self, name: str) -> Page:
         """The chapter or case study of this name."""
-        studies = self._case_study_files()
-        require_known(name, [*self.chapters, *studies], "There is no chapter")
-        return self.chapters.get(name) or self._case_study(studies[name])
+        if name in self.chapters:
+            return self.chapters[name]
+        require_known(name, [*self.chapters, *self.case_studies], "There is no chapter")
+        return self.case_studies[name]
 
     def edition(self, name: str) -> Settings:
         """The parameters in ``book/editions/NAME.yml``."""
         files = {path.stem: path for path in self.root.glob("book/editions/*.yml")}
         require_known(name, files, "There is no edition")
         return read_settings(files[name])
-
-    def _case_study_files(self) -> dict[str, Path]:
-        return {path.stem: path for path in sorted(self.root.glob("book/case_studies/*.yml"))}
 
     def _case_study(self, path: Path) -> Page:
         study = read_settings(path)
@@ -183,18 +194,15 @@ class Book:
         return page.with_settings(entries(study["parameters"]))
 
 
-def with_shared_settings(pages: Sequence[Page], settings: Settings) -> list[Page]:
-    """Apply each setting to every page that has the parameter, and refuse one that none has.
+def _with_siblings(study: Page, studies: Sequence[Page]) -> Page:
+    def data(page: Page) -> str:
+        return page.name.removeprefix(page.path.stem)
 
-    What makes a page a case study is left as it is.
-    """
-    for name in settings:
-        require_known(
-            name, {n for page in pages for n in page.declared}, "No chapter has a parameter"
-        )
-    return [
-        page.with_settings(
-            {k: v for k, v in settings.items() if k in page.declared and k not in page.changed}
-        )
-        for page in pages
+    links = [
+        f"[{other.heading}](../{other.path.parent.name}/{other.name}.ipynb)"
+        for other in studies
+        if other is not study and data(other) == data(study)
     ]
+    if not links:
+        return study
+    return replace(study, summary=f"{study.summary} On the same data: {'; '.join(links)}.")

@@ -5,9 +5,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import yaml
+from docutils.nodes import make_id
 
-from halolib.publishing.api import Api
 from halolib.publishing.pages import Book, Page
+from halolib.publishing.public import Sources
+
+#: How far the book goes with an item of the map.
+STATUSES = ("measured", "reproduced", "analogue")
+#: The kinds of erratum, each with its heading.
+KINDS = {"slip": "Slips", "ambiguity": "Ambiguities", "choice": "Our choices"}
 
 
 def map_entries(book: Book, kind: str) -> list[dict[str, Any]]:
@@ -34,42 +40,76 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in cells)
 
 
-def _link(page: Page) -> str:
-    return f"[{page.title}](/{page.document}.ipynb)"
+def _source_link(address: str, name: str) -> str:
+    wrappable = re.sub(r"(?<=[./])", "<wbr>", name).replace("_", "&#95;")
+    return f'<a href="../../source/{address}"><code>{wrappable}</code></a>'
 
 
-def _tests(entry: dict[str, Any]) -> str:
-    tests = (test.removeprefix("tests/").replace("::", " ") for test in listed(entry.get("test")))
-    return "<br>".join(f"`{test}`" for test in tests)
+def _functions(entry: dict[str, Any], sources: Sources) -> list[str]:
+    return [
+        _source_link(sources.function(name), name.removeprefix("halolib."))
+        for name in listed(entry.get("function"))
+    ]
 
 
-def _map(book: Book, addresses: dict[str, str]) -> str:
-    def function(name: str) -> str:
-        code = f"<code>{name.removeprefix('halolib.').replace('.', '.<wbr>')}</code>"
-        return f'<a href="{addresses[name]}">{code}</a>' if name in addresses else code
+def _tests(entry: dict[str, Any], sources: Sources) -> list[str]:
+    return [
+        _source_link(sources.test(test), test.partition("::")[2])
+        for test in listed(entry.get("test"))
+    ]
 
+
+def _place(book: Book, entry: dict[str, Any]) -> str:
+    """A link to the entry's chapter, or to its section there."""
+    page = book.chapters[entry["chapter"]]
+    if "section" not in entry:
+        return page.link
+    address = f"../../{page.document}.html#{make_id(entry['section'])}"
+    return f'<a href="{address}">{page.title} › {entry["section"]}</a>'
+
+
+def _map(book: Book, sources: Sources) -> str:
     sections: dict[str, list[list[str]]] = {}
     for entry in sorted(map_entries(book, "items"), key=lambda e: _natural_order(e["item"])):
         paper, _, item = entry["item"].partition(" ")
-        code = [*map(function, listed(entry.get("function"))), _tests(entry)]
-        what = f"{entry['what']}<br>{_link(book.chapters[entry['chapter']])}"
-        row = [item.replace(" ", "&nbsp;"), what, "<br>".join(filter(None, code))]
+        status = entry.get("status", "")
+        badge = f'<br><span class="hl-verdict hl-{status}">{status}</span>' if status else ""
+        code = _functions(entry, sources) + _tests(entry, sources)
+        row = [
+            item.replace(" ", "&nbsp;") + badge,
+            f"{entry['what']}<br>{_place(book, entry)}",
+            "<br>".join(code),
+        ]
         sections.setdefault(paper, []).append(row)
-    header = ["Item", "What, and the chapter", "Function and test"]
+    header = ["Item", "What, and where", "Function and test"]
     return "\n".join(f"## {paper}\n\n{_table(header, rows)}" for paper, rows in sections.items())
 
 
-def _errata(book: Book) -> str:
-    sections: dict[str, str] = {}
+def _errata(book: Book, sources: Sources) -> str:
+    sections = dict.fromkeys(KINDS, "")
     for entry in sorted(map_entries(book, "errata"), key=lambda e: _natural_order(e["where"])):
-        paper = entry["where"].partition(" ")[0]
-        test = f" Test: {_tests(entry)}" if entry.get("test") else ""
-        sections[paper] = sections.get(paper, f"## {paper}\n") + (
+        tests = ", ".join(_tests(entry, sources))
+        sections[entry.get("kind", "ambiguity")] += (
             f"\n**{entry['where']}.** {entry['what'].strip().rstrip('.')}.\n\n"
             f"> **Here:** {' '.join(entry['choice'].split()).rstrip('.')}.<br>"
-            f"<small>Chapter: {_link(book.chapters[entry['chapter']])}.{test}</small>\n"
+            f"<small>Chapter: {_place(book, entry)}. Test: {tests}</small>\n"
         )
-    return "\n".join(sections.values())
+    return "\n".join(f"## {KINDS[kind]}\n{text}" for kind, text in sections.items() if text)
+
+
+def search_keywords(book: Book) -> dict[str, list[str]]:
+    """For each page, the words by which search finds the papers' numbered items in it.
+
+    "Han Eq. 25" gives "haneq25" and "eq25", as ``book/_static/search.js`` spells a query.
+    """
+    keywords: dict[str, list[str]] = {}
+    for kind, field, listing in [("items", "item", "map"), ("errata", "where", "errata")]:
+        for entry in map_entries(book, kind):
+            if found := re.match(r"(\w+) (eq|fig|table)\.? (\w+)", entry[field].lower()):
+                paper, sort, number = found.groups()
+                for page in (book.chapters[entry["chapter"]].document, f"book/reference/{listing}"):
+                    keywords.setdefault(page, []).extend([paper + sort + number, sort + number])
+    return keywords
 
 
 def _parameters(book: Book) -> str:
@@ -77,29 +117,28 @@ def _parameters(book: Book) -> str:
     for page in book.chapters.values():
         rows = [[f"`{p.name}`", f"`{p.default!r}`", p.meaning] for p in page.declared.values()]
         table = _table(["Parameter", "Default", "Unit and meaning"], rows)
-        text += f"### `{page.name}`\n\n{_link(page)}\n\n{table}\n"
+        text += f"### `{page.name}`\n\n{page.link}\n\n{table}\n"
     return text
 
 
 def _case_studies(book: Book, built: Sequence[Page]) -> str:
     rows = [
         [
-            _link(page) if built else page.title,
-            _link(book.chapters[page.path.stem]),
+            page.link if built else page.title,
+            book.chapters[page.path.stem].link,
             f"`{page.name}`",
         ]
-        for page in book.case_studies()
+        for page in book.case_studies.values()
     ]
     state = "includes them" if built else "was built without them"
     return f"This copy of the book {state}.\n\n" + _table(["Case study", "Chapter", "Name"], rows)
 
 
-def reference_sections(book: Book, studies: Sequence[Page], api: Api | None) -> dict[str, str]:
+def reference_sections(book: Book, studies: Sequence[Page], sources: Sources) -> dict[str, str]:
     """Markdown for each generated section, by name. `studies` are the case studies being built."""
     return {
-        "api": api.overview if api else "",
         "case_studies": _case_studies(book, studies),
-        "errata": _errata(book),
-        "map": _map(book, api.addresses if api else {}),
+        "errata": _errata(book, sources),
+        "map": _map(book, sources),
         "parameters": _parameters(book),
     }

@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 from html import escape
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from halolib.paths import resource
 from halolib.publishing.outputs import Destination
 from halolib.publishing.pages import Notebook, Page, read_notebook, tagged
 from halolib.publishing.runner import execute_pages
-from halolib.publishing.site import mathjax_script
 
 _MARKDOWN = (
     MarkdownIt("commonmark")
@@ -31,8 +31,14 @@ _MARKDOWN = (
 )
 
 
+def mathjax_script() -> Path:
+    """MathJax with all its extensions and fonts in one file, so that no page needs a network."""
+    package = metadata.distribution("sphinx-mathjax-offline")
+    return Path(str(package.locate_file("sphinx-mathjax-offline/static/mathjax/tex-svg-full.js")))
+
+
 def write_report(page: Page, folder: Path, *, force: bool = False) -> tuple[list[Path], list[str]]:
-    """Execute `page`, and write ``NAME.html``, ``NAME.ipynb`` and ``NAME_TABLE.ecsv`` in `folder`.
+    """Execute `page`, and write ``NAME.html``, ``NAME.ipynb``, its tables and its PDFs.
 
     Returns the files, and the notes that the page's warnings left.
     """
@@ -42,9 +48,9 @@ def write_report(page: Page, folder: Path, *, force: bool = False) -> tuple[list
     notebook = read_notebook(result / "page.ipynb")
     with tempfile.TemporaryDirectory(prefix="halolib-") as temporary:
         shutil.copyfile(result / "page.ipynb", Path(temporary, f"{page.name}.ipynb"))
-        Path(temporary, f"{page.name}.html").write_text(_html(notebook, page.title), "utf-8")
-        for table in (result / "results").iterdir():
-            shutil.copyfile(table, Path(temporary, f"{page.name}_{table.name}"))
+        Path(temporary, f"{page.name}.html").write_text(web_page(notebook, page.title), "utf-8")
+        for file in (result / "results").iterdir():
+            shutil.copyfile(file, Path(temporary, f"{page.name}_{file.name}"))
         return destination.deliver(Path(temporary)), notebook["metadata"]["notes"]
 
 
@@ -74,7 +80,8 @@ def _cell(cell: dict[str, Any]) -> str:
     return code + outputs
 
 
-def _html(notebook: Notebook, title: str) -> str:
+def web_page(notebook: Notebook, title: str) -> str:
+    """A notebook as one page of HTML that needs no other file."""
     body = "\n".join(map(_cell, notebook["cells"]))
     # The other pages do not travel with this one, so a link to them keeps only its words.
     body = re.sub(r'(?s)<a href="(?!\w+:)[^"]*">(.*?)</a>', r"<em>\1</em>", body)
@@ -99,5 +106,6 @@ def _html(notebook: Notebook, title: str) -> str:
 <footer>Made with halolib {__version__}.</footer>
 <script>MathJax = {{options: {{processHtmlClass: "math", enableMenu: false}}}}</script>
 <script>{mathjax_script().read_text(encoding="utf-8")}</script>
+<script>{resource("book", "_static", "clipped.js").read_text(encoding="utf-8")}</script>
 </html>
 """

@@ -17,14 +17,25 @@ parts:
       - file: notebooks/part/first
       - file: notebooks/part/second
       - file: book/case_studies
+      - file: book/conclusions
+      - file: book/install
 """
 
-FRONT = "# Front\n\n[Go](../notebooks/part/first.ipynb)\n\n<!-- generated: this_copy -->"
+FRONT = """# Front
+
+[Go](../notebooks/part/first.ipynb)
+
+<!-- generated: abstract -->
+
+<!-- generated: front_figure -->
+
+<!-- generated: this_copy -->"""
 
 FIRST = """\
 catalogue = "mock"  # which groups
 name = "plain"  # a label
 mass = 1e13  # Msun
+shapes = ""  # a file
 fail = False  # whether to raise"""
 
 FIRST_CODE = """\
@@ -50,6 +61,8 @@ def book(tmp_path, monkeypatch):
     root = tmp_path / "source"
     shutil.copytree(resource("book", "_static"), root / "book/_static")
     shutil.copy(resource("_config.yml"), root)
+    for name in ("conclusions.md", "install.md"):
+        (root / "book" / name).write_text(f"# Page\n\n<!-- generated: {name[:-3]} -->")
     for name, text in {
         "_toc.yml": CONTENTS,
         "book/index.md": FRONT,

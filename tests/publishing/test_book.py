@@ -5,11 +5,14 @@ import pkgutil
 import re
 
 import pytest
+from bs4 import BeautifulSoup
+from pybtex.database import parse_file
 
 import halolib
+from halolib.commands.book import _with_settings
 from halolib.paths import resource
-from halolib.publishing.api import api_pages
-from halolib.publishing.pages import Book, read_notebook, tagged, with_shared_settings
+from halolib.publishing.pages import Book, read_notebook, tagged
+from halolib.publishing.public import Sources, public_names
 from halolib.publishing.reference import listed, map_entries
 
 BOOK = Book(resource())
@@ -58,6 +61,29 @@ def test_every_erratum_has_a_choice_and_a_test():
     assert [e["where"] for e in errata if not (e.get("choice") and e.get("test"))] == []
 
 
+def test_the_bibliography_has_every_work_that_is_cited():
+    entries = parse_file(resource("book", "references.bib")).entries.values()
+    known = {
+        (str(author).strip("{}").split()[-1], entry.fields["year"])
+        for entry in entries
+        for author in entry.persons["author"]
+    }
+    patterns = [
+        "notebooks/*/*.ipynb",
+        "book/**/*.md",
+        "book/**/*.yml",
+        "data/*.ecsv",
+        "halolib/**/*.py",
+    ]
+    texts = [path.read_text("utf-8") for pattern in patterns for path in resource().glob(pattern)]
+    authors = r"(?:([A-Z][\w-]+) et al\.(?:'s)?|[A-Z]\w+ (?:&|and) ([A-Z]\w+))"
+    citations = re.findall(
+        rf"{authors} \(?((?:19|20)\d\d[ab]?)\b", " ".join(" ".join(texts).split())
+    )
+    assert len(citations) > 50
+    assert {(first or last, year) for first, last, year in citations} - known == set()
+
+
 def test_the_contents_hold_every_notebook():
     in_contents = {page.path for page in BOOK.chapters.values()}
     assert in_contents == set(resource("notebooks").glob("*/*.ipynb"))
@@ -74,15 +100,36 @@ def test_a_chapter_follows_the_template(page):
 
 
 def test_case_studies_and_the_paper_edition_set_parameters_that_exist():
-    assert all(page.changed for page in BOOK.case_studies())
-    pages = with_shared_settings(list(BOOK.chapters.values()), BOOK.edition("paper"))
+    assert all(page.changed for page in BOOK.case_studies.values())
+    edition = BOOK.edition("paper")
+    pages = [_with_settings(page, edition) for page in BOOK.chapters.values()]
+    assert set(edition) == {name for page in pages for name in page.changed}
     assert {page.values.get("n_random") for page in pages} == {None, 1000}
     assert {page.values.get("n_mocks") for page in pages} == {None, 9}
 
 
-def test_the_api_pages_have_every_top_level_name(tmp_path):
-    api = api_pages(tmp_path)
-    links = dict(re.findall(r'href="([^"]+)"><code>hl\.(\w+)', api.overview))
-    assert set(links.values()) == set(halolib.__all__)
-    page = (tmp_path / "api/groups.md").read_text(encoding="utf-8")
-    assert '<dt id="halolib.groups.masses.estimate_masses"><b>estimate_masses</b>(groups: ' in page
+def test_case_studies_of_one_data_set_link_to_each_other():
+    opening = BOOK.page("likelihood_cosmos").notebook()["cells"][0]["source"]
+    assert "(../systematics/marginal_likelihood_cosmos.ipynb)" in opening
+    assert "_sage" not in opening
+
+
+def test_the_api_has_each_public_name_once_and_no_machinery():
+    modules = public_names()
+    top = {name for name in halolib.__all__ if f"halolib.{name}" not in modules}
+    assert set(modules["halolib"]) == top
+    assert "stack" not in modules["halolib.lensing"] and "Fit" in modules["halolib.lensing"]
+    assert not any("engine" in module or "publishing" in module for module in modules)
+
+
+def test_a_source_link_leads_to_the_definitions_line(tmp_path):
+    sources = Sources(resource(), tmp_path)
+    own = "test_a_source_link_leads_to_the_definitions_line"
+    for name, address in {
+        "written_whole": sources.function("halolib.paths.written_whole"),
+        own: sources.test(f"tests/publishing/test_book.py::{own}"),
+    }.items():
+        file, _, line = address.partition("#L-")
+        page = BeautifulSoup((tmp_path / file).read_bytes(), "html.parser")
+        lines = [page.find(id=f"L-{int(line) + step}").get_text() for step in (0, 1)]
+        assert f"def {name}(" in "".join(lines)

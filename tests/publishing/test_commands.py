@@ -11,7 +11,7 @@ import pytest
 from astropy.table import Table
 
 import halolib as hl
-from halolib.catalogues import download
+from halolib.catalogues import download, fallback
 from halolib.cli import main
 from halolib.errors import HalolibWarning
 from halolib.publishing.outputs import hashes
@@ -28,7 +28,7 @@ def offline(monkeypatch):
     def refuse(dataset, name):
         raise download.DownloadError("There is no network.")
 
-    monkeypatch.setattr(download, "fetch", refuse)
+    monkeypatch.setattr(fallback, "fetch", refuse)
 
 
 def test_build_reruns_only_what_changed_and_keeps_the_last_good_book(book, offline, capsys):
@@ -79,7 +79,7 @@ def test_run_writes_a_clean_notebook_a_page_and_tables(book, tmp_path, monkeypat
     notebook = nbformat.read("out/first.ipynb", 4)
     nbformat.validate(notebook)
     assert notebook.cells[1].source.endswith(
-        "mass = 1e14  # Msun\nfail = False  # whether to raise"
+        'mass = 1e14  # Msun\nshapes = ""  # a file\nfail = False  # whether to raise'
     )
     assert f"{AWKWARD!r} 100000000000000.0 mock\n" in [
         o.get("text") for o in notebook.cells[2].outputs
