@@ -207,7 +207,13 @@ def _columns(rows: Rows) -> dict[str, Any]:
 
 
 def table(
-    rows: Rows, caption: str, *, data: Provenance, save: str | None = None, digits: int = 3
+    rows: Rows,
+    caption: str,
+    *,
+    data: Provenance,
+    save: str | None = None,
+    digits: int = 3,
+    limit: int = MAX_ROWS,
 ) -> None:
     """Display an astropy Table or a list of dicts, with units in the header and gaps as dashes.
 
@@ -224,10 +230,12 @@ def table(
         The name of a result table to write as well, as `save` does.
     digits : int
         Decimals for numbers below 1. Larger ones get fewer, and a column's ``format`` overrides it.
+    limit : int
+        The most rows to show. A table of more than 60 scrolls.
     """
     header, columns = "", []
     for name, column in _columns(rows).items():
-        values = column[:MAX_ROWS]
+        values = column[:limit]
         if getattr(column, "format", None):
             cells = [
                 "–" if np.ma.is_masked(value) else _literal(shown)
@@ -244,9 +252,11 @@ def table(
         opening = '<td class="hl-prose">' if is_prose else f"<td{align}>"
         columns.append([f"{opening}{cell}</td>" for cell in cells])
     body = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*columns, strict=True))
-    if len(rows) > MAX_ROWS:
-        caption += f" The first {MAX_ROWS} of {len(rows):,} rows are shown."
+    if len(rows) > limit:
+        caption += f" The first {limit:,} of {len(rows):,} rows are shown."
     html = f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
+    if min(len(rows), limit) > MAX_ROWS:
+        html = f'<div style="max-height: 30em; overflow-y: auto" tabindex="0">{html}</div>'
     display_captioned(
         f'<div class="hl-scroll" tabindex="0">{html}</div>', caption, data, above=True
     )
