@@ -2,6 +2,7 @@
 
 from halolib.groups import mass_function
 from halolib.groups.accuracy import accuracy, binned_percentiles, coverage
+from halolib.groups.bin_means import mean_over_bins
 from halolib.groups.calibration import (
     calibrate_top3,
     calibrate_virial,
@@ -50,6 +51,7 @@ __all__ = [
     "load_calibration",
     "log_top3_mass",
     "mass_function",
+    "mean_over_bins",
     "measure_groups",
     "member_rows",
     "prior_bounds",
