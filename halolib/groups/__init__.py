@@ -13,16 +13,19 @@ from halolib.groups.calibration import (
 from halolib.groups.combined import calibrate_combined
 from halolib.groups.estimators import Calibration, published_intervals, van_kempen
 from halolib.groups.finder import find_groups
+from halolib.groups.flags import TINY_RADIUS
 from halolib.groups.formulae import FORMS, log_top3_mass, virial_coefficient
+from halolib.groups.group_tables import read_groups
 from halolib.groups.han import han_relations
-from halolib.groups.masses import HAN_Z_MAX, TINY_RADIUS, estimate_masses
+from halolib.groups.masses import HAN_Z_MAX, estimate_masses
 from halolib.groups.members import Members, gapper_dispersion
 from halolib.groups.membership import find_members
 from halolib.groups.properties import measure_groups, member_rows
 from halolib.groups.quenching import group_members, is_quenched, quenched_fraction
+from halolib.groups.recommended import NetworkEstimator, recommended_estimator
 from halolib.groups.stellar_halo import LOG_HALO_MASSES, StellarHaloRelation, stellar_halo_relations
 from halolib.groups.survey import GAMA, Survey
-from halolib.groups.training import held_out
+from halolib.groups.training import held_out, true_hosts
 
 __all__ = [
     "FORMS",
@@ -32,6 +35,7 @@ __all__ = [
     "TINY_RADIUS",
     "Calibration",
     "Members",
+    "NetworkEstimator",
     "StellarHaloRelation",
     "Survey",
     "accuracy",
@@ -58,7 +62,10 @@ __all__ = [
     "published_intervals",
     "quenched_fraction",
     "rank_forms",
+    "read_groups",
+    "recommended_estimator",
     "stellar_halo_relations",
+    "true_hosts",
     "van_kempen",
     "virial_coefficient",
 ]

@@ -1,5 +1,6 @@
 """How well estimated masses match true ones. A residual is the estimate minus the truth, in dex."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,10 +16,24 @@ ONE_SIGMA = 0.6827
 MULTIPLICITY_BINS = (2, 3, 4, 5, 7, 10, 20)
 #: A bin with fewer groups than this says little about a percentile.
 LEAST_GROUPS = 30
+_LEAST_REACH = 0.01  # dex
 
 
 def binned_percentiles(x: ArrayLike, y: ArrayLike, edges: ArrayLike) -> Table:
-    """The 16th, 50th and 84th percentiles of `y` in the bins of `x` that are full enough."""
+    """The 16th, 50th and 84th percentiles of `y` in the bins of `x` that are full enough.
+
+    Parameters
+    ----------
+    x, y : array_like
+        A pair for each group. Pairs with a missing value are left out.
+    edges : array_like
+        Of the bins of `x`.
+
+    Returns
+    -------
+    astropy.table.Table
+        `x` (its median), `low`, `median`, `high` and `n`, for each bin of 30 or more.
+    """
     x, y = as_floats(x), as_floats(y)
     bins = np.where(np.isfinite(x + y), np.digitize(x, np.asarray(edges)), 0)
     table = Table(names=("x", "low", "median", "high", "n"), dtype=(*[float] * 4, int))
@@ -32,8 +47,16 @@ def binned_percentiles(x: ArrayLike, y: ArrayLike, edges: ArrayLike) -> Table:
 def accuracy(estimate: ArrayLike, truth: ArrayLike) -> dict[str, float]:
     """The residuals' median (bias), half their 16–84% range (scatter), and their rms.
 
-    "binned bias" and "binned scatter" are Van Kempen's mean Δ and mean σ: the first two again,
-    averaged over 0.25 dex bins of the estimate.
+    Parameters
+    ----------
+    estimate, truth : array_like
+        Log masses. Groups that lack either are left out.
+
+    Returns
+    -------
+    dict
+        "groups", and in dex "bias", "scatter", "rms", "binned bias" and "binned scatter". The last
+        two are the first two again, averaged over 0.25 dex bins of the estimate.
     """
     residual = as_floats(estimate) - as_floats(truth)
     bins = binned_percentiles(estimate, residual, np.arange(6, 17, 0.25))
@@ -50,7 +73,18 @@ def accuracy(estimate: ArrayLike, truth: ArrayLike) -> dict[str, float]:
 
 
 def coverage(low: ArrayLike, high: ArrayLike, truth: ArrayLike) -> float:
-    """The fraction of intervals that hold the truth, among the groups that have one."""
+    """The fraction of intervals that hold the truth, among the groups that have one.
+
+    Parameters
+    ----------
+    low, high, truth : array_like
+        Each group's bounds and true value.
+
+    Returns
+    -------
+    float
+        NaN if no group has an interval.
+    """
     low, high, truth = as_floats(low), as_floats(high), as_floats(truth)
     inside = ((low <= truth) & (truth <= high))[np.isfinite(low + truth)]
     return float(inside.mean()) if len(inside) else np.nan
@@ -58,32 +92,69 @@ def coverage(low: ArrayLike, high: ArrayLike, truth: ArrayLike) -> float:
 
 @dataclass(frozen=True)
 class Intervals:
-    """The half-width in dex of a 68% interval, for the multiplicities from each `n_members` on."""
+    """A 68% interval in dex, for the multiplicities from each `n_members` on.
+
+    Its middle lies `offset` above the estimate; with no offsets it is centred on it.
+    """
 
     n_members: Sequence[int]
     half_width: Sequence[float]
+    offset: Sequence[float] = ()
 
     def __call__(self, n_members: Array) -> Array:
         """The half-width for each group. An unknown multiplicity counts as three."""
-        index = np.digitize(np.nan_to_num(n_members, nan=3), self.n_members[1:])
-        return np.asarray(self.half_width)[index]
+        return np.asarray(self.half_width)[self._bins(n_members)]
+
+    def reach(self, n_members: Array) -> tuple[Array, Array]:
+        """How far each group's interval reaches below its estimate, and above."""
+        offset = np.asarray(self.offset)[self._bins(n_members)] if self.offset else 0
+        return self(n_members) - offset, self(n_members) + offset
+
+    def header(self) -> dict[str, list]:
+        """The fields as a file keeps them."""
+        return {name: list(values) for name, values in vars(self).items() if values}
+
+    def _bins(self, n_members: Array) -> Array:
+        return np.digitize(np.nan_to_num(n_members, nan=3), self.n_members[1:])
 
 
-def measure_intervals(samples: Sequence[tuple[Array, Array]]) -> Intervals:
-    """The half-widths that hold 68% of the residuals, from each model's (multiplicity, residual).
+def measure_intervals(
+    samples: Sequence[tuple[Array, Array]],
+    *,
+    lopsided: bool = False,
+    shares: Sequence[float] | None = None,
+) -> Intervals:
+    """The intervals that hold 68% of the residuals, from each model's (multiplicity, residual).
 
-    The intervals are centred on the estimate and every model counts equally, so a bias and the
-    spread between models widen them as scatter does. A sparse bin joins the next poorer one.
+    Every model counts equally, or by its entry in `shares`, so the spread between models widens
+    the intervals as scatter does. So does a bias, unless they are `lopsided`: they then run from
+    the 16th to the 84th percentile, moved if need be to reach the estimate. A sparse bin joins the
+    next poorer one.
     """
     n = np.nan_to_num(np.concatenate([n for n, _ in samples]), nan=3)
-    size = np.abs(np.concatenate([residual for _, residual in samples]))
+    excess = -np.concatenate([residual for _, residual in samples])
     model = np.repeat(np.arange(len(samples)), [len(n) for n, _ in samples])
-    n, size, model = (values[np.isfinite(size)] for values in (n, size, model))
-    widths, stop = {}, np.inf
+    n, excess, model = (values[np.isfinite(excess)] for values in (n, excess, model))
+    share = np.ones(len(samples)) if shares is None else np.asarray(shares)
+    ends, stop = {}, np.inf
     for start in (*MULTIPLICITY_BINS[:0:-1], 0):
         inside = (n >= start) & (n < stop)
         if inside.sum() >= LEAST_GROUPS or (start == 0 and inside.any()):
-            weights = 1 / np.maximum(np.bincount(model[inside]), LEAST_GROUPS)[model[inside]]
-            width = np.quantile(size[inside], ONE_SIGMA, weights=weights, method="inverted_cdf")
-            widths[int(n[inside].min())], stop = round(float(width), 3), start
-    return Intervals(sorted(widths), [widths[start] for start in sorted(widths)])
+            counts = np.maximum(np.bincount(model[inside], minlength=len(share)), LEAST_GROUPS)
+            weights = (share / counts)[model[inside]]
+            ends[int(n[inside].min())], stop = _ends(excess[inside], weights, lopsided), start
+    low, high = np.transpose([ends[start] for start in sorted(ends)])
+    offset = np.round((high + low) / 2, 3).tolist() if lopsided else ()
+    return Intervals(sorted(ends), np.round((high - low) / 2, 3).tolist(), offset)
+
+
+def _ends(excess: Array, weights: Array, lopsided: bool) -> tuple[float, float]:
+    """The ends of a range that holds zero and 68% of the weight."""
+    quantile = functools.partial(np.quantile, weights=weights, method="inverted_cdf")
+    if not lopsided:
+        width = float(quantile(np.abs(excess), ONE_SIGMA))
+        return -width, width
+    below_zero = np.average(excess < 0, weights=weights)
+    start = np.clip((1 - ONE_SIGMA) / 2, below_zero - ONE_SIGMA, below_zero)
+    low, high = quantile(excess, [start, min(start + ONE_SIGMA, 1)])
+    return min(low, -_LEAST_REACH), max(high, _LEAST_REACH)

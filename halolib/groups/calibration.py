@@ -11,20 +11,21 @@ from numpy.typing import ArrayLike
 from halolib.arrays import Array
 from halolib.errors import InputError
 from halolib.groups.accuracy import Intervals, measure_intervals
-from halolib.groups.combined import CombinedEstimator
 from halolib.groups.estimators import (
-    FORMAT_VERSION,
     FORMULA_INPUTS,
     Calibration,
     Estimator,
     Inputs,
     formula,
     property_ranges,
+    shared_fields,
 )
 from halolib.groups.formulae import FORMS
-from halolib.groups.training import training_set
-from halolib.halos import check_definition
+from halolib.groups.parabolas import Parabolas
+from halolib.groups.recommended import NetworkEstimator
+from halolib.groups.training import TrainingSet, training_set
 from halolib.sampling import Posterior, sample_posterior
+from halolib.seeds import random_stream
 
 WALKERS = 40
 
@@ -33,6 +34,16 @@ def prior_bounds(form: str = "power law") -> dict[str, tuple[float, float]]:
     """The uniform priors of a form of the virial correction, or of the "double power law".
 
     The paper gives no bounds. A form that levels off at small values needs a larger amplitude.
+
+    Parameters
+    ----------
+    form : str
+        A key of `FORMS`, or "double power law".
+
+    Returns
+    -------
+    dict
+        The least and greatest value of each parameter.
     """
     if form == "double power law":
         return {"amplitude": (1, 1000), "log_m_a": (8, 12.5), "beta": (0, 3), "gamma": (-3, 0)}
@@ -94,7 +105,7 @@ class _Problem:
 
         precision = best.jac.T @ best.jac / max(np.mean(best.fun**2), 1e-10)
         covariance = np.linalg.inv(precision + np.diag((20 / (high - low)) ** 2))
-        rng = np.random.default_rng(seed)
+        rng = random_stream(seed, "walkers")
         start = rng.multivariate_normal(best.x, covariance / 100, WALKERS, check_valid="ignore")
         start = np.clip(high - np.abs(high - low - np.abs(start - low)), low, high)
         return sample_posterior(log_probability, start, [*bounds], seed, max_steps=max_steps)
@@ -113,17 +124,17 @@ def _starts(form: str) -> list[list[float]]:
 
 
 def _calibrate(
-    name: str, form: str, training: tuple, mcmc: bool, seed: int, max_steps: int
+    name: str, form: str, training: TrainingSet, mcmc: bool, seed: int, max_steps: int
 ) -> Calibration:
-    x, truth, h, definition = training
+    x, truth = training.x, training.truth
     problem = _Problem(name, form, x, truth)
     best = problem.maximise(_starts(form))
     posterior = problem.sample(best, seed, max_steps) if mcmc else None
     zero_point = -float(np.median(best.fun))
     return Calibration(
         name=name,
-        h=h,
-        definition=definition,
+        h=training.h,
+        definition=training.definition,
         ranges=property_ranges(x, ("n_members", "z", *FORMULA_INPUTS[name])),
         form=form,
         values=dict(zip(prior_bounds(form), best.x.tolist(), strict=True)),
@@ -148,10 +159,25 @@ def calibrate_virial(
 ) -> Calibration:
     """Fit the virial coefficient of Eq. 6–9 by the likelihood of Eq. 13.
 
-    `groups` has sigma_v and r_max. `true_log_mass` is log Msun for each group, in the groups'
-    cosmology, or the name of such a column. It is M200c unless `definition`, or the column's
-    name, says "200m". With `mcmc`, 40 walkers run until the chain is 50 autocorrelation times
-    long or has taken `max_steps`; without, there is only the maximum of the likelihood.
+    Parameters
+    ----------
+    groups : astropy.table.Table
+        At least 30, with `sigma_v` (km/s) and `r_max` (Mpc).
+    true_log_mass : array_like or str
+        Log Msun for each group, in the groups' cosmology, or the name of such a column.
+    form : str
+        The form of the correction: a key of `groups.FORMS`.
+    definition : str, optional
+        That of the true masses. By default it is what the column's name says, or else "200c".
+    mcmc : bool
+        Whether to run 40 walkers until the chain is 50 autocorrelation times long. Without them
+        there is only the maximum of the likelihood.
+    seed, max_steps : int
+        Of the chain.
+
+    Returns
+    -------
+    Calibration
     """
     training = training_set(groups, true_log_mass, FORMULA_INPUTS["calibrated"], definition)
     return _calibrate("calibrated", form, training, mcmc, seed, max_steps)
@@ -168,7 +194,16 @@ def calibrate_top3(
 ) -> Calibration:
     """Fit the double power law of Eq. 11 by the likelihood of Eq. 16.
 
-    `groups` has log_top3_stellar_mass. The other arguments are those of `calibrate_virial`.
+    Parameters
+    ----------
+    groups : astropy.table.Table
+        At least 30, with `log_top3_stellar_mass` (log Msun).
+    true_log_mass, definition, mcmc, seed, max_steps
+        As for `calibrate_virial`.
+
+    Returns
+    -------
+    Calibration
     """
     training = training_set(groups, true_log_mass, FORMULA_INPUTS["top3"], definition)
     return _calibrate("top3", "double power law", training, mcmc, seed, max_steps)
@@ -178,6 +213,16 @@ def rank_forms(calibrations: list[Calibration]) -> Table:
     """Calibrations on the same groups, best first, with their AIC and BIC above the lowest.
 
     AIC = 2k − 2 ln L and BIC = k ln N − 2 ln L, for k parameters and N groups.
+
+    Parameters
+    ----------
+    calibrations : list of Calibration
+        From `calibrate_virial`, each with another `form`.
+
+    Returns
+    -------
+    astropy.table.Table
+        `form`, `parameters`, `ln L`, `ΔAIC` and `ΔBIC`.
     """
     rows = [(c.form, len(c.values), c.log_likelihood) for c in calibrations]
     table = Table(rows=rows, names=("form", "parameters", "ln L"))
@@ -188,7 +233,18 @@ def rank_forms(calibrations: list[Calibration]) -> Table:
 
 
 def load_calibration(path: str | Path) -> Estimator:
-    """Read a calibration that was written by its `save` method."""
+    """Read a calibration that was written by its `save` method.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file of format version 1 or 2.
+
+    Returns
+    -------
+    Estimator
+        With the methods `predict` and `save`. `estimate_masses` takes it, or the path itself.
+    """
     if not (path := Path(path).expanduser()).is_file():
         raise InputError(f"There is no calibration file {path}.")
     try:
@@ -203,16 +259,13 @@ def load_calibration(path: str | Path) -> Estimator:
 
 def _from_table(table: Table) -> Estimator:
     meta = table.meta
-    if meta["halolib_calibration"] != FORMAT_VERSION:
-        raise ValueError(f"its format is {meta['halolib_calibration']}, not {FORMAT_VERSION}")
-    shared: dict[str, Any] = {
-        "name": meta["estimator"],
-        "h": float(meta["h"]),
-        "definition": check_definition(meta["mass_definition"]),
-        "ranges": {name: (float(low), float(high)) for name, (low, high) in meta["ranges"].items()},
-    }
+    version, shared = meta["halolib_calibration"], shared_fields(meta)
+    if version == NetworkEstimator.version:
+        return NetworkEstimator.from_table(table)
+    if version != Estimator.version:
+        raise ValueError(f"its format is {version}, not 1 or 2")
     if meta["estimator"] == "combined":
-        return CombinedEstimator.from_table(table, **shared)
+        return Parabolas.from_table(table, **shared)
     if (meta["estimator"], meta["form"] in FORMS) not in (("calibrated", True), ("top3", False)):
         raise ValueError(f"there is no estimator {meta['estimator']} of the form {meta['form']}")
     rows = {row["parameter"]: row for row in table}

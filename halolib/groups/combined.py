@@ -1,133 +1,128 @@
-"""One mass estimator from everything that a group offers."""
+"""The recommended estimator, trained further on a user's own simulation."""
 
-from dataclasses import dataclass
-from itertools import combinations
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from halolib.arrays import Array
-from halolib.catalogues.columns import as_floats
+from halolib.catalogues.columns import floats
 from halolib.errors import InputError
-from halolib.groups.accuracy import LEAST_GROUPS, Intervals, measure_intervals
-from halolib.groups.estimators import INPUTS, Estimator, Inputs, property_ranges
-from halolib.groups.schema import masked
+from halolib.groups.accuracy import LEAST_GROUPS, measure_intervals
+from halolib.groups.estimators import INPUTS, MEMBERSHIPS, property_ranges
+from halolib.groups.features import (
+    COLUMNS,
+    LOG_PIVOT,
+    H,
+    feature_matrix,
+    network_inputs,
+    weighable,
+    with_gaps,
+)
+from halolib.groups.network import Examples, Network
+from halolib.groups.recommended import (
+    NetworkEstimator,
+    feature_limits,
+    recommended_estimator,
+    scaled_residuals,
+)
 from halolib.groups.training import training_set
+from halolib.seeds import random_stream
 
-#: Each property's symbol, and the logarithm of its pivot: 5, 0.1, 200 km/s, 0.3 Mpc, 10¹¹ Msun.
-SYMBOLS = dict(zip(INPUTS, ("N", "z", "sigma", "R", "S"), strict=True))
-LOG_PIVOTS = dict(zip(INPUTS, np.log10([5, 0.1, 200, 0.3, 1e11]), strict=True))
-TERMS = {name: (f"b_{symbol}", f"c_{symbol}") for name, symbol in SYMBOLS.items()}
-
-
-@dataclass(frozen=True)
-class Regression:
-    """The fit for groups that have each of `properties`: a, then b and c for each property."""
-
-    properties: tuple[str, ...]
-    coefficients: tuple[float, ...]
-    intervals: Intervals
-
-    @property
-    def terms(self) -> dict[str, float]:
-        """The coefficients by name."""
-        names = ["a", *(term for name in self.properties for term in TERMS[name])]
-        return dict(zip(names, self.coefficients, strict=True))
-
-
-def _design(x: Inputs, properties: tuple[str, ...], ranges: dict) -> Array:
-    """A row (1, u₁, u₁², u₂, u₂², ...) for each group, with u = log(property / pivot).
-
-    Beyond `ranges` a parabola would turn over, so it goes on along its tangent. Redshift stands
-    for the survey's depth, not for the halo, so it is held at the end of its range.
-    """
-    columns = [np.ones(len(x["z"]))]
-    for name in properties:
-        values = np.array([x[name], np.clip(x[name], *ranges[name])])
-        logs = values if name.startswith("log_") else np.log10(np.maximum(values, 1e-4))
-        u, inside = logs - LOG_PIVOTS[name]
-        u = inside if name == "z" else u
-        columns += [u, inside * (2 * u - inside)]
-    return np.column_stack(columns)
-
-
-@dataclass(frozen=True, kw_only=True)
-class CombinedEstimator(Estimator):
-    """log M = a + Σ (b u + c u²), with u = log(property / pivot).
-
-    The properties are the multiplicity N, redshift z, dispersion σ, radius R and top-three stellar
-    mass S. `regressions` has a fit for each set of them that a group may have, tightest last.
-    """
-
-    regressions: tuple[Regression, ...]
-
-    def evaluate(self, x: Inputs) -> tuple[Array, Array]:
-        log_mass, half_width = np.full((2, len(x["z"])), np.nan)
-        for fit in self.regressions:
-            estimate = _design(x, fit.properties, self.ranges) @ fit.coefficients
-            has = np.isfinite(estimate)
-            log_mass[has], half_width[has] = estimate[has], fit.intervals(x["n_members"][has])
-        return log_mass, half_width
-
-    def table(self) -> Table:
-        """A row of coefficients for each regression."""
-        uses = [" ".join(SYMBOLS[name] for name in fit.properties) for fit in self.regressions]
-        table = Table({"uses": uses})
-        for term in ("a", *(term for name in self.ranges for term in TERMS[name])):
-            table[term] = masked(np.array([f.terms.get(term, np.nan) for f in self.regressions]))
-        return table
-
-    def _details(self) -> dict[str, Any]:
-        return {"intervals": [vars(fit.intervals) for fit in self.regressions]}
-
-    @classmethod
-    def from_table(cls, table: Table, **shared: Any) -> "CombinedEstimator":
-        """The estimator that a saved table describes."""
-        names = {symbol: name for name, symbol in SYMBOLS.items() if name in shared["ranges"]}
-        regressions = []
-        for row, intervals in zip(table, table.meta["intervals"], strict=True):
-            properties = tuple(names[symbol] for symbol in row["uses"].split())
-            terms = ["a", *(term for name in properties for term in TERMS[name])]
-            coefficients = tuple(float(as_floats(row[term])) for term in terms)
-            if not np.isfinite(coefficients).all():
-                raise ValueError("a coefficient has no value")
-            regressions.append(Regression(properties, coefficients, Intervals(**intervals)))
-        return cls(regressions=tuple(regressions), **shared)
+#: The intervals are set on each of this many parts of the groups, with the others trained on.
+FOLDS = 3
+#: Each group is shown this many times, but no more examples than `MOST_EXAMPLES` in all.
+ROUNDS, MOST_EXAMPLES = 30, 300_000
+#: The step size for a large training set. A small one gets less, and so stays near the start.
+RATE, LARGE = 2e-3, 3000
 
 
 def calibrate_combined(
-    groups: Table, true_log_mass: ArrayLike | str, *, definition: str | None = None
-) -> CombinedEstimator:
-    """Fit a `CombinedEstimator` by least squares, on those of its properties that are present.
+    groups: Table, true_log_mass: ArrayLike | str, *, definition: str | None = None, seed: int = 0
+) -> NetworkEstimator:
+    """Calibrate an estimator that uses everything a group has, its surroundings included.
 
-    The arguments are those of `calibrate_virial`. The intervals come from leave-one-out residuals,
-    so they allow for the uncertainty of the fit itself.
+    It starts as the network behind `log_m200c` and goes on learning from these groups, so a few
+    hundred are enough. Its intervals are set by cross-validation, and hold in this simulation:
+    they make no allowance for another.
+
+    Parameters
+    ----------
+    groups : astropy.table.Table
+        At least 30, found and measured as the real ones will be. A column `is_fragment`, as from
+        `groups.true_hosts`, calibrates `p_fragment` too.
+    true_log_mass, definition
+        As for `calibrate_virial`.
+    seed : int
+        For the order of the examples.
+
+    Returns
+    -------
+    NetworkEstimator
+        Given to `estimate_masses`, it makes `log_m200c_combined`, and `log_m200c` too.
     """
-    x, truth, h, definition = training_set(groups, true_log_mass, (), definition)
-    ranges = property_ranges(x, INPUTS)
-    varied = [name for name, (low, high) in ranges.items() if high > low]
-    # Every group from measure_groups has N and z, so only the others are tried in all subsets.
-    always = tuple(name for name in INPUTS[:2] if name in varied)
-    others = [name for name in varied if name not in always]
-    fits = []
-    for size in range(0 if "n_members" in always else 1, len(others) + 1):
-        for properties in (always + chosen for chosen in combinations(others, size)):
-            design = _design(x, properties, ranges)
-            has = np.isfinite(design).all(axis=1)
-            if has.sum() < max(LEAST_GROUPS, 3 * design.shape[1]):
-                continue
-            design, inverse = design[has], np.linalg.pinv(design[has], rtol=1e-10)
-            coefficients = inverse @ truth[has]
-            leverage = np.minimum(np.sum(design * inverse.T, axis=1), 0.99)
-            left_out = (design @ coefficients - truth[has]) / (1 - leverage)
-            intervals = measure_intervals([(x["n_members"][has], left_out)])
-            fit = Regression(properties, tuple(coefficients.tolist()), intervals)
-            fits.append((np.mean(np.abs(left_out)), fit))
-    if not fits:
-        raise InputError(f"Fewer than {LEAST_GROUPS} groups share a property that varies.")
-    regressions = tuple(fit for _, fit in sorted(fits, key=lambda pair: -pair[0]))
-    return CombinedEstimator(
-        name="combined", h=h, definition=definition, ranges=ranges, regressions=regressions
+    training = training_set(groups, true_log_mass, (), definition, inputs=COLUMNS, h=H)
+    features = feature_matrix(training.x)
+    has = weighable(features)
+    if has.sum() < LEAST_GROUPS:
+        raise InputError(
+            f"Only {has.sum()} groups have a dispersion, a stellar mass or a luminosity; "
+            f"{LEAST_GROUPS} are needed."
+        )
+    features, value = features[has], training.truth[has] - LOG_PIVOT
+    start = min(
+        map(recommended_estimator, MEMBERSHIPS),
+        key=lambda estimator: np.std(estimator.outputs(features).mean - value),
     )
+    label = floats(Table(groups, copy=False), "is_fragment", default=np.nan)[training.usable][has]
+    label = np.where(np.isnan(label), start.outputs(features).probability, label)
+    limits = {
+        name: (min(low, start.limits[name][0]), max(high, start.limits[name][1]))
+        for name, (low, high) in feature_limits(features).items()
+    }
+    start = replace(start, limits=limits)
+
+    rng = random_stream(seed, "calibration")
+    # The pieces of one halo share its mass, and must not be on both sides of a split.
+    masses, halo = np.unique(value, return_inverse=True)
+    if len(masses) < LEAST_GROUPS:
+        masses, halo = value, np.arange(len(value))
+    fold = rng.permutation(len(masses))[halo] % FOLDS
+    residuals = np.empty(len(value))
+    for left_out in (fold == k for k in range(FOLDS)):
+        fit = _trained(start, features[~left_out], value[~left_out], label[~left_out], rng)
+        residuals[left_out] = scaled_residuals(fit.outputs(features[left_out]), value[left_out])
+    return replace(
+        _trained(start, features, value, label, rng),
+        name="combined",
+        definition=training.definition,
+        ranges=property_ranges(training.x, INPUTS),
+        stretch=measure_intervals([(training.x["n_members"][has], residuals)]),
+    )
+
+
+def _trained(
+    start: NetworkEstimator, features: Array, value: Array, label: Array, rng: np.random.Generator
+) -> NetworkEstimator:
+    """Half of the examples are whole groups, and half have gaps."""
+    size = min(len(value), MOST_EXAMPLES // ROUNDS)
+
+    def draw() -> Examples:
+        rows = rng.choice(len(value), size, replace=False)
+        shown = features[rows]
+        shown[::2] = with_gaps(shown[::2], rng)
+        inputs = network_inputs(shown, start.membership == "true").astype(np.float32)
+        return Examples(inputs, value[rows], label[rows])
+
+    rate = RATE * min(len(value) / LARGE, 1) ** 0.5
+    network = _unbiased(start, features, value).network.trained(draw, ROUNDS, rate)
+    return _unbiased(replace(start, network=network), features, value)
+
+
+def _unbiased(estimator: NetworkEstimator, features: Array, value: Array) -> NetworkEstimator:
+    """The same estimator, moved to leave no mean residual."""
+    *hidden, last = estimator.network.layers
+    last = last.copy()
+    last[-1, 0] += np.mean(value - estimator.outputs(features).mean)
+    return replace(estimator, network=Network([*hidden, last]))

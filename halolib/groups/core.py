@@ -18,7 +18,7 @@ from halolib.groups.members import Index, Members
 CLIP = 2.8
 #: h(z) M200c = 10¹⁵ Msun (σ / SIGMA_15)^(1 / SIGMA_SLOPE), for galaxies (Munari et al. 2013).
 SIGMA_15, SIGMA_SLOPE = 1177.0, 0.364
-#: Clipping starts from the members within this many km/s, and Mpc, of the group's centre.
+#: Clipping starts from the members within this many km/s, and Mpc at H = 70, of the centre.
 FIRST_VELOCITY, FIRST_RADIUS = 1500.0, 1.0
 #: A group's velocity peak is sought among this many of its innermost members.
 INNERMOST = 30
@@ -96,7 +96,7 @@ def _clip(
         start, stop = stop, stop + counts[group]
         outwards = start + np.argsort(radius[start:stop])
         by_velocity = start + np.argsort(velocity[start:stop])
-        window, edge = FIRST_VELOCITY, FIRST_RADIUS
+        window, edge = FIRST_VELOCITY, FIRST_RADIUS * 70 / hubble[group]
         for _ in range(_ROUNDS):
             n, total, changed = 0, 0.0, False
             for i in outwards:

@@ -1,20 +1,16 @@
 """Mass estimators with their parameters: the published ones, and those that users calibrate."""
 
-import os
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from astropy.table import Table
-from numpy.typing import NDArray
+from astropy.table import Column, Table
 
 from halolib.arrays import Array
-from halolib.catalogues.cleaning import clean
-from halolib.catalogues.columns import FIELDS, Field
-from halolib.catalogues.writers import write_table
 from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.groups.accuracy import Intervals
@@ -25,40 +21,64 @@ from halolib.groups.formulae import (
     log_virial_mass,
     virial_coefficient,
 )
+from halolib.groups.group_tables import read_groups
+from halolib.groups.members import Mask
 from halolib.groups.schema import masked, property_at_h
+from halolib.halos import check_definition, convert_mass
+from halolib.paths import written_whole
 from halolib.published.tables import published_table
 from halolib.published.units import from_paper
 from halolib.sampling import Posterior
 
-FORMAT_VERSION = 1
 #: The columns from which each of Van Kempen's estimators makes a mass.
 FORMULA_INPUTS = {"calibrated": ("sigma_v", "r_max"), "top3": ("log_top3_stellar_mass",)}
 INPUTS: tuple[str, ...] = ("n_members", "z", "sigma_v", "r_max", "log_top3_stellar_mass")
-_LIMITS = {
-    "z": FIELDS["z"],
-    "sigma_v": Field(0, 1e5, hint="It must be in km/s."),
-    "r_max": Field(0, 100, hint="It must be in Mpc: is it in kpc or arcseconds?"),
-    "log_top3_stellar_mass": Field(3, 14, hint=FIELDS["log_stellar_mass"].hint),
-}
+MEMBERSHIPS = ("found", "true")
 
 Inputs = dict[str, Array]
 
 
-def estimator_inputs(groups: Table, h: float) -> Inputs:
-    """The properties that estimators use, converted to `h`, with NaN for what cannot be used."""
-    if not isinstance(groups, Table) or not set(INPUTS[2:]) & set(groups.colnames):
-        raise InputError(
-            "Expected a table of groups, with sigma_v and r_max or with log_top3_stellar_mass. "
-            "measure_groups makes one from a table of galaxies."
-        )
-    groups = Table(groups, copy=False)
-    for name in _LIMITS.keys() & set(groups.colnames):
-        clean(groups, name, _LIMITS[name])
-    x = {name: property_at_h(groups, name, h, cosmology_of(groups)) for name in INPUTS}
+def estimator_inputs(groups: Table, h: float, names: Iterable[str] = INPUTS) -> Inputs:
+    """Columns of a table from `read_groups`, converted to `h`, with NaN for what is of no use."""
+    x = {name: property_at_h(groups, name, h, cosmology_of(groups)) for name in names}
     x["sigma_v"] = np.maximum(x["sigma_v"], SIGMA_FLOOR)
     for name in ("n_members", "r_max"):
         x[name] = np.where(x[name] > 0, x[name], np.nan)
     return x
+
+
+def check_membership(membership: str) -> str:
+    """`membership` itself, if it is one of `MEMBERSHIPS`."""
+    if membership not in MEMBERSHIPS:
+        raise InputError(
+            "membership is 'found', for groups from a finder or a list of redshifts, or 'true', "
+            f"for the members of a simulation's haloes; not {membership!r}."
+        )
+    return membership
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Log masses, and the dex by which their 68% intervals reach `below` and `above` them."""
+
+    log_mass: Array
+    below: Array
+    above: Array
+    p_fragment: Array | None = None
+    extrapolated: Mask | None = None
+
+    def converted(self, z: Array, cosmology: Any, source: str, target: str) -> "Estimate":
+        """The same in the mass definition `target`. The intervals keep their widths."""
+        return replace(self, log_mass=convert_mass(self.log_mass, z, cosmology, source, target))
+
+    def columns(self, name: str, definition: str, note: str = "") -> dict[str, Column]:
+        """The column `name`, and its bounds ``name_lo`` and ``name_hi``."""
+        what = f"log M{definition} in Msun"
+        return {
+            name: masked(self.log_mass, description=what + note),
+            f"{name}_lo": masked(self.log_mass - self.below, None, f"{what}, lower 68% bound"),
+            f"{name}_hi": masked(self.log_mass + self.above, None, f"{what}, upper 68% bound"),
+        }
 
 
 def formula(name: str, form: str, x: Inputs, parameters: Parameters) -> Array:
@@ -77,14 +97,18 @@ class Estimator(ABC):
     the least and greatest value of each property among the groups that it was calibrated on.
     """
 
+    #: The version of its file, and the columns that `evaluate` is given.
+    version: ClassVar[int] = 1
+    inputs: ClassVar[tuple[str, ...]] = INPUTS
+
     name: str
     h: float
     definition: str
     ranges: dict[str, Sequence[float]]
 
     @abstractmethod
-    def evaluate(self, x: Inputs) -> tuple[Array, Array]:
-        """log M and the half-width of its 68% interval, all at the estimator's own h."""
+    def evaluate(self, x: Inputs) -> Estimate:
+        """The masses for properties at the estimator's own h, and at that h."""
 
     @abstractmethod
     def table(self) -> Table:
@@ -94,37 +118,58 @@ class Estimator(ABC):
     def _details(self) -> dict[str, Any]:
         """What a saved file needs beside the table and the fields above."""
 
-    def predict(self, groups: Table) -> Table:
-        """`log_mass`, with 68% bounds `log_mass_lo` and `log_mass_hi`, at the groups' own h.
+    def estimate(self, groups: Table) -> Estimate:
+        """The masses for a table from `read_groups`, at the table's h."""
+        x = estimator_inputs(groups, self.h, self.inputs)
+        estimate = self.evaluate(x)
+        beyond = [(x[name] < low) | (x[name] > high) for name, (low, high) in self.ranges.items()]
+        return replace(
+            estimate,
+            log_mass=from_paper(estimate.log_mass, "log_mass", cosmology_of(groups), self.h),
+            extrapolated=np.any(beyond, axis=0) & np.isfinite(estimate.log_mass),
+        )
 
-        A mass whose inputs are missing is masked. `extrapolated` marks groups outside `ranges`.
+    def predict(self, groups: Table) -> Table:
+        """Weigh groups, in the estimator's own mass definition.
+
+        Parameters
+        ----------
+        groups : astropy.table.Table
+            From `measure_groups`, or anything that `read_groups` takes.
+
+        Returns
+        -------
+        astropy.table.Table
+            `log_mass` in log Msun at the groups' h, masked where its inputs are missing; its 68%
+            bounds `log_mass_lo` and `log_mass_hi`; and `extrapolated`, for groups outside `ranges`.
         """
-        x = estimator_inputs(groups, self.h)
-        log_mass, half_width = self.evaluate(x)
-        log_mass = from_paper(log_mass, "log_mass", cosmology_of(groups), self.h)
-        table = with_bounds("log_mass", log_mass, half_width, self.definition)
-        table["extrapolated"] = self._outside(x) & np.isfinite(log_mass)
+        estimate = self.estimate(read_groups(groups))
+        table = Table(estimate.columns("log_mass", self.definition))
+        table["extrapolated"] = estimate.extrapolated
+        if estimate.p_fragment is not None:
+            table["p_fragment"] = masked(estimate.p_fragment)
         table.meta["mass_definition"] = self.definition
         return table
 
-    def _outside(self, x: Inputs) -> NDArray[np.bool_]:
-        beyond = [(x[name] < low) | (x[name] > high) for name, (low, high) in self.ranges.items()]
-        return np.any(beyond, axis=0)
-
     def save(self, path: str | Path) -> None:
-        """Write a small ECSV text file, which `load_calibration` and `estimate_masses` read."""
+        """Write a small text file, which `load_calibration` and `estimate_masses` read.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file is ECSV, whatever it is called.
+        """
         table = self.table()
         table.meta = {
-            "halolib_calibration": FORMAT_VERSION,
+            "halolib_calibration": self.version,
             "estimator": self.name,
             "h": self.h,
             "mass_definition": self.definition,
             "ranges": {name: list(limits) for name, limits in self.ranges.items()},
             **self._details(),
         }
-        # write_table goes by the suffix, and this file is ECSV whatever it is called.
-        target = Path(path).expanduser()
-        write_table(table, target.with_name(f".{target.name}.{os.getpid()}.ecsv")).replace(target)
+        with written_whole(Path(path).expanduser()) as partial:
+            table.write(partial, format="ascii.ecsv")
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
@@ -149,9 +194,10 @@ class Calibration(Estimator):
     log_likelihood: float = np.nan
     posterior: Posterior | None = field(default=None, repr=False, compare=False)
 
-    def evaluate(self, x: Inputs) -> tuple[Array, Array]:
+    def evaluate(self, x: Inputs) -> Estimate:
         log_mass = formula(self.name, self.form, x, self.values) + self.zero_point
-        return log_mass, self.intervals(x["n_members"])
+        below, above = self.intervals.reach(x["n_members"])
+        return Estimate(log_mass, below, above)
 
     def table(self) -> Table:
         rows = [(name, value, self.errors.get(name, np.nan)) for name, value in self.values.items()]
@@ -159,20 +205,21 @@ class Calibration(Estimator):
         return Table(rows=rows, names=("parameter", "value", "error"))
 
     def _details(self) -> dict[str, Any]:
-        return {"form": self.form, "n_groups": self.n_groups, "intervals": vars(self.intervals)}
+        return {"form": self.form, "n_groups": self.n_groups, "intervals": self.intervals.header()}
 
     def _repr_html_(self) -> str:
         verdict = f"<p>{self.posterior.verdict}</p>" if self.posterior else ""
         return super()._repr_html_() + verdict
 
 
-def with_bounds(name: str, log_mass: Array, half_width: Array, definition: str) -> Table:
-    """A table of the column `name`, and of its bounds ``name_lo`` and ``name_hi``."""
-    table = Table()
-    for suffix, sign, what in (("", 0, ""), ("_lo", -1, ", lower"), ("_hi", 1, ", upper")):
-        description = f"log M{definition} in Msun" + (what and what + " 68% bound")
-        table[name + suffix] = masked(log_mass + sign * half_width, description=description)
-    return table
+def shared_fields(meta: dict[str, Any]) -> dict[str, Any]:
+    """The fields that every `Estimator` has, from the header of its file."""
+    return {
+        "name": meta["estimator"],
+        "h": float(meta["h"]),
+        "definition": check_definition(meta["mass_definition"]),
+        "ranges": {name: (float(low), float(high)) for name, (low, high) in meta["ranges"].items()},
+    }
 
 
 def property_ranges(x: Inputs, names: Iterable[str]) -> dict[str, Sequence[float]]:
@@ -181,17 +228,28 @@ def property_ranges(x: Inputs, names: Iterable[str]) -> dict[str, Sequence[float
     return {name: (float(np.nanmin(x[name])), float(np.nanmax(x[name]))) for name in present}
 
 
-def published_intervals(name: str) -> Intervals:
+@functools.cache
+def published_intervals(name: str, membership: str = "found") -> Intervals:
     """The 68% intervals of a published estimator, as measured on several simulations together."""
     table = published_table("estimator_intervals")
-    rows = table[table["estimator"] == name]
-    return Intervals(rows["n_members"].tolist(), rows["half_width"].tolist())
+    rows = table[table["membership"] == check_membership(membership)]
+    rows = rows[rows["estimator"] == name]
+    return Intervals(*(tuple(rows[key].tolist()) for key in ("n_members", "half_width", "offset")))
 
 
-def van_kempen(name: str) -> Calibration:
+def van_kempen(name: str, membership: str = "found") -> Calibration:
     """A calibration of Van Kempen et al. (2025), which gives M200c.
 
-    `name` is "calibrated" (Table 1), "top3" (Table 2), or "top3_appendix" (γ of Appendix B).
+    Parameters
+    ----------
+    name : str
+        "calibrated" (Table 1), "top3" (Table 2), or "top3_appendix" (γ of Appendix B).
+    membership : str
+        Whether its intervals are those of "found" groups or of "true" ones.
+
+    Returns
+    -------
+    Calibration
     """
     table = published_table("vankempen2025_parameters")
     rows = table[table["estimator"] == name]
@@ -206,5 +264,5 @@ def van_kempen(name: str) -> Calibration:
         form="double power law" if kind == "top3" else "power law",
         values=dict(zip(parameters, rows["value"].tolist(), strict=True)),
         errors=dict(zip(parameters, ((rows["minus"] + rows["plus"]) / 2).tolist(), strict=True)),
-        intervals=published_intervals(kind),
+        intervals=published_intervals(kind, membership),
     )

@@ -1,121 +1,198 @@
-"""Halo masses for a table of groups, from the published estimators or from the user's own."""
+"""Halo masses for a table of groups: the recommended one, the papers', and the user's own."""
 
-import warnings
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.cosmology import FLRW
-from astropy.table import MaskedColumn, Table
-from numpy.typing import NDArray
+from astropy.table import Table
 
-from halolib.catalogues.columns import as_floats, floats
-from halolib.catalogues.files import load_table
-from halolib.cosmology import DEFAULT_COSMOLOGY, cosmology_of
-from halolib.errors import HalolibWarning, InputError
+from halolib.arrays import Array
+from halolib.catalogues.cleaning import ColumnMap
+from halolib.catalogues.columns import floats
+from halolib.cosmology import cosmology_of
+from halolib.errors import InputError
 from halolib.groups.calibration import load_calibration
 from halolib.groups.estimators import (
+    FORMULA_INPUTS,
+    Estimate,
     Estimator,
     estimator_inputs,
     published_intervals,
     van_kempen,
-    with_bounds,
 )
-from halolib.groups.formulae import SIGMA_FLOOR, log_virial_mass
+from halolib.groups.flags import as_text, group_flags, not_one_halo
+from halolib.groups.formulae import log_virial_mass
+from halolib.groups.group_tables import read_groups
 from halolib.groups.han import han_relations
-from halolib.groups.schema import cosmology_metadata, metadata
-from halolib.halos import convert_mass
+from halolib.groups.members import Mask
+from halolib.groups.recommended import NetworkEstimator, recommended_estimator
+from halolib.groups.schema import masked, metadata
+from halolib.halos import check_definition
 
-#: Below this radius in Mpc the members overlap, and the correction of Eq. 9 runs away.
-TINY_RADIUS = 0.01
-#: No bound system has a larger dispersion in km/s, or a larger radius in Mpc.
-MAX_SIGMA, MAX_RADIUS = 3500, 10
 #: Han et al.'s groups reach this redshift.
 HAN_Z_MAX = 0.5
+#: The columns without which each of the papers' masses cannot be had.
+NEEDS = {
+    "log_m200c_virial": FORMULA_INPUTS["calibrated"],
+    "log_m200c_calibrated": FORMULA_INPUTS["calibrated"],
+    "log_m200c_top3": FORMULA_INPUTS["top3"],
+    "log_m200m_luminosity": ("luminosity",),
+}
+_MEASURED_MASSES = ("log_mass_dynamical", "log_mass_luminosity", "log_mass_guess")
+#: What an earlier call may have added, and this one need not replace.
+_OPTIONAL = re.compile(r"log_m(200c_combined|200m|500c|vir)(_lo|_hi)?")
 
 Source = Estimator | str | Path
 
 
 def estimate_masses(
-    groups: Any, calibrations: Source | Iterable[Source] = (), *, cosmology: FLRW | None = None
+    groups: Any,
+    calibrations: Source | Iterable[Source] = (),
+    *,
+    cosmology: FLRW | None = None,
+    columns: ColumnMap | None = None,
+    membership: str = "found",
+    definitions: str | Iterable[str] = (),
 ) -> Table:
-    """A copy of `groups`, from `measure_groups`, with halo masses in log Msun and `flags`.
+    """A copy of `groups` with halo masses, their 68% bounds, and `flags`.
 
-    The columns are Van Kempen's `log_m200c_virial` (Eq. 3), `log_m200c_calibrated` (Eq. 6) and
-    `log_m200c_top3` (Eq. 11), and Han's `log_m200m_luminosity` (Table 1, with its bias added).
-    Each has 68% bounds ending in `_lo` and `_hi`, and is masked where its inputs are missing. All
-    are for the cosmology in the table's `meta`. For a table without one, give the `cosmology`
-    of its radii and stellar masses, unless that is the default.
+    Parameters
+    ----------
+    groups : path, Table or DataFrame
+        From `measure_groups`, or any table of properties that `groups.read_groups` takes. A
+        dispersion `sigma_v` alone is enough.
+    calibrations : Estimator, path, or a list of them
+        The user's own. A virial or top-three one takes the place of the published one. A combined
+        one adds `log_m200c_combined` and, unless it is a version 1 file, makes `log_m200c` too.
+    cosmology : astropy.cosmology.FLRW, optional
+        That of the table's radii and stellar masses, if it does not say and it is not the default.
+    columns : dict, optional
+        Our names to those in the table.
+    membership : str
+        "found" for groups from a finder or a list of redshifts, which have interlopers and
+        fragments; "true" for the members of a simulation's haloes. It sets the intervals, and
+        `log_m200c`.
+    definitions : str or list of str
+        Any of "200m", "500c" and "vir", to add `log_m200m`, `log_m500c` or `log_mvir`: the
+        recommended mass converted for an NFW halo.
 
-    `calibrations` are the user's own, or the paths of saved ones. A virial or top-three one takes
-    the place of the published one, and a combined one adds `log_m200c_combined`. One that was
-    trained on M200m is converted to M200c. `flags` names what calls for care in each group.
+    Returns
+    -------
+    astropy.table.Table
+        `log_m200c` is the mass to quote, in log Msun: that of the halo that holds the group's
+        heaviest member. `p_fragment` is the chance that another group holds more of that halo.
+        The papers' masses are `log_m200c_virial`, `log_m200c_calibrated`, `log_m200c_top3` and
+        `log_m200m_luminosity`. Each mass has bounds ending in `_lo` and `_hi`, and is masked where
+        its inputs are missing; ``meta["lacking"]`` names the columns that no group has.
+
+    Examples
+    --------
+    >>> masses = estimate_masses(Table({"sigma_v": [1000.0]}))
+    >>> print(f"{masses['log_m200c'][0]:.0f}", masses.meta["lacking"]["log_m200c_virial"])
+    15 r_max
     """
     own = _own(calibrations)
-    estimators = {"calibrated": van_kempen("calibrated"), "top3": van_kempen("top3"), **own}
-    groups = load_table(groups).copy()
-    given, cosmology = cosmology, cosmology_of(groups, cosmology or DEFAULT_COSMOLOGY)
-    if given is not None and not np.isclose(given.h, cosmology.h):
-        raise InputError(
-            f"These groups were measured at h = {cosmology.h:g}, not {given.h:g}. "
-            "Give the cosmology to measure_groups instead."
-        )
-    groups.meta.update(cosmology_metadata(cosmology))
-    x, unbound = estimator_inputs(groups, cosmology.h), _unbound(groups)
-    n, z = x["n_members"], x["z"]
-    flags = {
-        "unbound": unbound,
-        "sigma_floor": x["sigma_v"] <= SIGMA_FLOOR,
-        "tiny_radius": np.abs(floats(groups, "r_max", default=np.nan)) < TINY_RADIUS,
-        "missing_stellar_mass": (floats(groups, "n_stellar_masses", default=np.nan) < n)
-        & (floats(groups, "n_stellar_masses", default=np.nan) > 0),
-    }
+    groups = read_groups(groups, columns, cosmology=cosmology)
+    groups.remove_columns([name for name in groups.colnames if _earlier(groups, name)])
+    groups, cosmology = groups.copy(), cosmology_of(groups)
+    z = np.maximum(floats(groups, "z", default=0), 0)
+    z[np.isnan(z)] = 0  # a redshift matters little to a conversion
 
-    virial = log_virial_mass(x["sigma_v"], x["r_max"])
-    parts = [with_bounds("log_m200c_virial", virial, published_intervals("virial")(n), "200c")]
+    estimators = {name: van_kempen(name, membership) for name in FORMULA_INPUTS} | own
+    estimates = {"virial": _plain_virial(groups, membership)}
     for name, estimator in estimators.items():
-        predicted = estimator.predict(groups)
-        log_mass = as_floats(predicted["log_mass"])
-        half_width = as_floats(predicted["log_mass_hi"]) - log_mass
-        log_mass = convert_mass(log_mass, z, cosmology, estimator.definition, "200c")
-        parts.append(with_bounds(f"log_m200c_{name}", log_mass, half_width, "200c"))
-        flags[f"{name}_extrapolated"] = np.asarray(predicted["extrapolated"])
+        estimate = estimator.estimate(groups)
+        estimates[name] = estimate.converted(z, cosmology, estimator.definition, "200c")
+    estimates["luminosity"] = _han_luminosity(groups, membership)
+    if isinstance(own.get("combined"), NetworkEstimator):
+        best = replace(estimates["combined"], extrapolated=None)
+    else:
+        best = recommended_estimator(membership).estimate(_in_r_band(groups))
 
-    log_mass = np.full(len(groups), np.nan)
-    if "luminosity" in groups.colnames:
-        log_mass = han_relations(cosmology)["luminosity"].log_m200m(groups)
-    half_width = published_intervals("luminosity")(n)
-    parts.append(with_bounds("log_m200m_luminosity", log_mass, half_width, "200m"))
-    outside = (n < 3) | (z > HAN_Z_MAX) | (metadata(groups).get("band", "r") != "r")
-    flags["luminosity_extrapolated"] = outside & np.isfinite(log_mass)
+    mixed, unbound = not_one_halo(groups)
+    best = _without(best, unbound)
+    added = best.columns("log_m200c", "200c", ": the mass to quote")
+    added["p_fragment"] = masked(
+        np.where(unbound, np.nan, best.p_fragment),  # type: ignore[arg-type]
+        description="Chance that another group holds more of this one's halo",
+    )
+    for definition in [definitions] if isinstance(definitions, str) else definitions:
+        if check_definition(definition) != "200c":
+            converted = best.converted(z, cosmology, "200c", definition)
+            added |= converted.columns(f"log_m{definition}", definition)
 
-    # An earlier call's combined masses would be left here without their flag.
-    groups.remove_columns([c for c in groups.colnames if c.startswith("log_m200c_combined")])
-    for part in parts:
-        for name in part.colnames if unbound.any() else ():
-            part[name] = MaskedColumn(part[name], mask=np.ma.getmaskarray(part[name]) | unbound)
-        groups.update(part.columns)
-    groups["flags"] = _as_text(flags)
-    groups.meta["own_calibrations"] = " ".join(own) or "none"
+    flags = {"unbound": unbound} | group_flags(groups, best.log_mass, cosmology)
+    flags["interlopers"] = (flags["interlopers"] | mixed) & ~unbound
+    flags["fragment"] = np.ma.filled(added["p_fragment"], 0) > 0.5
+    lacking = _lacking(groups)
+    for name, estimate in estimates.items():
+        definition = "200m" if name == "luminosity" else "200c"
+        column = f"log_m{definition}_{name}"
+        note = f". Masked for lack of {lacking[column]}" if column in lacking else ""
+        hidden = unbound if name == "combined" else mixed
+        added |= _without(estimate, hidden).columns(column, definition, note)
+    for name, estimate in ({"recommended": best} | estimates).items():
+        if estimate.extrapolated is not None:
+            flags[f"{name}_extrapolated"] = estimate.extrapolated
+    for name in set(_MEASURED_MASSES) & set(groups.colnames) if mixed.any() else ():
+        values = np.where(mixed, np.nan, floats(groups, name))
+        added[name] = masked(values, description=groups[name].info.description)
+
+    groups.update(added)
+    groups["flags"] = as_text(flags)
+    groups.meta.update(own_calibrations=" ".join(own) or "none", membership=membership)
+    groups.meta["lacking"] = lacking
     return groups
 
 
-def _unbound(groups: Table) -> NDArray[np.bool_]:
-    """The groups that are too hot or too wide to be one halo, of which a warning tells."""
-    unbound = (floats(groups, "sigma_v", default=np.nan) > MAX_SIGMA) | (
-        floats(groups, "r_max", default=np.nan) > MAX_RADIUS
-    )
-    if unbound.any():
-        ids = groups["group_id"] if "group_id" in groups.colnames else np.arange(len(groups))
-        first = ", ".join(map(str, ids[unbound][:5]))
-        message = (
-            f"Groups with a dispersion over {MAX_SIGMA:,} km/s or a radius over {MAX_RADIUS} Mpc "
-            f"get no mass: {unbound.sum():,}, beginning with {first}. "
-            "Look for a wrong redshift or position, or an id that unrelated galaxies share."
-        )
-        warnings.warn(message, HalolibWarning, stacklevel=3)
-    return unbound
+def _earlier(groups: Table, name: str) -> bool:
+    """Whether a column is one that an earlier call added: with its bounds, unlike a user's own."""
+    found = _OPTIONAL.fullmatch(name)
+    return bool(found and {f"log_m{found[1]}_lo", "flags"} <= set(groups.colnames))
+
+
+def _plain_virial(groups: Table, membership: str) -> Estimate:
+    x = estimator_inputs(groups, cosmology_of(groups).h)
+    below, above = published_intervals("virial", membership).reach(x["n_members"])
+    return Estimate(log_virial_mass(x["sigma_v"], x["r_max"]), below, above)
+
+
+def _han_luminosity(groups: Table, membership: str) -> Estimate:
+    n, z = (floats(groups, name, default=np.nan) for name in ("n_members", "z"))
+    log_mass = np.full(len(groups), np.nan)
+    if "luminosity" in groups.colnames:
+        log_mass = han_relations(cosmology_of(groups))["luminosity"].log_m200m(groups)
+    below, above = published_intervals("luminosity", membership).reach(n)
+    outside = (n < 3) | (z > HAN_Z_MAX) | (metadata(groups).get("band", "r") != "r")
+    return Estimate(log_mass, below, above, extrapolated=outside & np.isfinite(log_mass))
+
+
+def _in_r_band(groups: Table) -> Table:
+    """The groups without a plain `luminosity` in another band, which the network never saw."""
+    if metadata(groups).get("band", "r") == "r" or "luminosity" not in groups.colnames:
+        return groups
+    groups = groups.copy(copy_data=False)
+    groups.remove_column("luminosity")
+    return groups
+
+
+def _without(estimate: Estimate, hidden: Mask) -> Estimate:
+    log_mass: Array = np.where(hidden, np.nan, estimate.log_mass)
+    return replace(estimate, log_mass=log_mass)
+
+
+def _lacking(groups: Table) -> dict[str, str]:
+    """For each of the papers' masses that no group can have, the columns that are wanting."""
+    lacking = {}
+    for mass, names in NEEDS.items():
+        absent = [name for name in names if np.isnan(floats(groups, name, default=np.nan)).all()]
+        if absent:
+            lacking[mass] = " and ".join(absent)
+    return lacking
 
 
 def _own(calibrations: Source | Iterable[Source]) -> dict[str, Estimator]:
@@ -128,11 +205,3 @@ def _own(calibrations: Source | Iterable[Source]) -> dict[str, Estimator]:
             raise InputError(f"Two calibrations are for the {estimator.name} estimator: give one.")
         estimators[estimator.name] = estimator
     return estimators
-
-
-def _as_text(flags: dict[str, NDArray[np.bool_]]) -> NDArray[np.str_]:
-    """The names of each group's flags, joined by spaces."""
-    codes = sum(raised.astype(int) << bit for bit, raised in enumerate(flags.values()))
-    found, index = np.unique(codes, return_inverse=True)
-    texts = [" ".join(name for bit, name in enumerate(flags) if code >> bit & 1) for code in found]
-    return np.array(texts, str)[index]

@@ -8,13 +8,20 @@ from halolib.arrays import Array
 from halolib.catalogues.sky import coordinates, unit_vectors
 
 Index = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 
 class Members:
     """The layout of arrays that hold each group's members side by side.
 
     `counts` and `starts` have an entry for each group; `group` and `rank`, the place within the
-    group counted from 0, have one for each member.
+    group counted from 0, have one for each member. Each method takes an array with a value for
+    each member, and but for `order` returns one with a value for each group.
+
+    Parameters
+    ----------
+    counts : numpy.ndarray of int
+        The number of members of each group.
     """
 
     def __init__(self, counts: Index) -> None:
@@ -52,6 +59,18 @@ def gapper_dispersion(velocity: Array, members: Members) -> Array:
 
     σ = √(N/(N − 1)) √π / (N (N − 1)) Σ i (N − i) gᵢ, where gᵢ is the i-th gap between the
     ordered velocities.
+
+    Parameters
+    ----------
+    velocity : numpy.ndarray
+        Each member's, in km/s.
+    members : Members
+        Which of them make each group.
+
+    Returns
+    -------
+    numpy.ndarray
+        Each group's dispersion in km/s.
     """
     gaps = np.diff(velocity[members.order(velocity)], prepend=0)
     weights = members.rank * (members.counts[members.group] - members.rank)

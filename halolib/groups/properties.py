@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
+from scipy.special import gamma
 
 from halolib.arrays import Array
 from halolib.catalogues.columns import floats
@@ -21,15 +22,18 @@ from halolib.cosmology import (
     transverse_distance,
 )
 from halolib.errors import HalolibWarning, InputError
+from halolib.groups.core import find_core, peak_redshift
 from halolib.groups.members import (
     Index,
+    Mask,
     Members,
     gapper_dispersion,
     iterative_centre,
     median_centre,
 )
 from halolib.groups.schema import DESCRIPTIONS, UNITS, cosmology_metadata, log10, masked
-from halolib.groups.survey import Survey, as_survey
+from halolib.groups.surroundings import surroundings
+from halolib.groups.survey import GAMA, Survey, as_survey
 
 #: A_dyn = a + b/√N + c/√z, as the G3C v10 table has it.
 DYNAMICAL_FACTOR = (1.9818, 17.881, 1.5346)
@@ -37,6 +41,8 @@ DYNAMICAL_FACTOR = (1.9818, 17.881, 1.5346)
 LUMINOSITY_FACTOR = (2.834, -0.895, 0.236)
 #: A luminosity is not extrapolated from a smaller fraction of a group's light than this.
 LEAST_VISIBLE_FRACTION = 1e-3
+#: A core's stellar masses are used if at least this share of its galaxies have one.
+LEAST_WITH_STELLAR_MASS = 0.6
 
 
 def dynamical_mass(sigma_v: Array, r50: Array, n_members: Index, z: Array) -> Array:
@@ -59,10 +65,30 @@ def measure_groups(
 ) -> Table:
     """A row for each group of at least `min_members` galaxies, in the order of their ids.
 
-    `galaxies` is anything that `read_galaxies` takes. `survey`, a `Survey` or "gama", is needed
-    for the luminosity, the multiplicity volume and the luminosity mass. A property whose inputs
-    are missing is masked. Each column's `description` defines it, and the table's `meta` keeps
-    the cosmology.
+    Parameters
+    ----------
+    galaxies : path, Table or DataFrame
+        Anything that `read_galaxies` takes. Keep the galaxies that are in no group: they are the
+        groups' surroundings. Measure light cones that share a sky one at a time.
+    cosmology : astropy.cosmology.FLRW
+        For distances. Stellar masses must already be for it.
+    min_members : int
+        The least multiplicity to list.
+    survey : Survey or str, optional
+        Needed for the luminosities, the multiplicity volume and the luminosity mass.
+
+    Returns
+    -------
+    astropy.table.Table
+        In Mpc, km/s, Msun and Lsun. Each column's `description` defines it, a property whose
+        inputs are missing is masked, and `meta` keeps the cosmology.
+
+    Examples
+    --------
+    >>> triplet = {"ra": [10, 10.02, 10], "dec": [0, 0, 0.03], "z": [0.05, 0.051, 0.0505]}
+    >>> groups = measure_groups(Table(triplet | {"group_id": [7, 7, 7]}))
+    >>> print(f"{groups['sigma_v'][0]:.0f} km/s")
+    207 km/s
     """
     if not isinstance(cosmology, FLRW):
         raise InputError(
@@ -77,7 +103,8 @@ def measure_groups(
         floats(galaxies, name, default=np.nan)[rows]
         for name in ("z", "mag", "log_stellar_mass", "velocity_error")
     )
-    vectors = unit_vectors(floats(galaxies, "ra")[rows], floats(galaxies, "dec")[rows])
+    sky = unit_vectors(floats(galaxies, "ra"), floats(galaxies, "dec"))
+    vectors = sky[rows]
     z_group = members.median(z)
     distant = np.where(z_group > 0, z_group, np.nan)
 
@@ -89,8 +116,8 @@ def measure_groups(
     central = iterative_centre(vectors, weights, members)
     brightest = members.order(-weights)[members.starts]
     median = median_centre(vectors, members)
-    r50 = members.median(separation(vectors, vectors[central][members.group]))
-    r50 *= transverse_distance(distant, cosmology)
+    angle = separation(vectors, vectors[central][members.group])
+    r50 = members.median(angle) * transverse_distance(distant, cosmology)
     r_max = members.max(separation(vectors, median[members.group]))
     r_max[r_max < 1e-12] = 0  # rounding, for members that share one position
     r_max *= angular_diameter_distance(distant, cosmology)
@@ -128,9 +155,16 @@ def measure_groups(
     for name, centre in {"brightest": vectors[brightest], "light": light, "median": median}.items():
         columns[f"ra_{name}"], columns[f"dec_{name}"] = coordinates(centre)
 
-    groups = Table({"group_id": np.asarray(galaxies["group_id"])[rows[members.starts]]})
-    for name, values in columns.items():
-        groups[name] = masked(values, UNITS.get(name), DESCRIPTIONS.get(name))
+    kept, core = _core_motions(angle, z, variance, members, cosmology)
+    columns |= core | _core_stars(stellar, kept, members)
+    columns |= _core_light(mag, kept, core["z_core"], members, survey, cosmology)
+    columns |= surroundings(galaxies, sky, rows, members, kept, central, core["z_core"], cosmology)
+
+    groups = Table(
+        {"group_id": np.asarray(galaxies["group_id"])[rows[members.starts]]}
+        | {k: masked(v, UNITS.get(k), DESCRIPTIONS.get(k)) for k, v in columns.items()},
+        copy=False,
+    )
     groups.meta.update(cosmology_metadata(cosmology))
     if survey is not None:
         groups.meta.update(survey=survey.name, band=survey.band)
@@ -142,7 +176,19 @@ def measure_groups(
 def member_rows(galaxies: Table, min_members: int = 3) -> tuple[Index, Members]:
     """The rows of the galaxies in groups, ordered as `measure_groups` orders its groups.
 
-    `galaxies` has been read by `read_galaxies`. The `Members` says which rows make each group.
+    Parameters
+    ----------
+    galaxies : astropy.table.Table
+        From `read_galaxies`.
+    min_members : int
+        The least multiplicity to include.
+
+    Returns
+    -------
+    rows : numpy.ndarray
+        Each group's rows side by side.
+    members : Members
+        Which of them make each group.
     """
     rows = np.flatnonzero(~np.ma.getmaskarray(galaxies["group_id"]))
     ids = np.asarray(galaxies["group_id"])[rows]
@@ -179,6 +225,61 @@ def _light(
     count, fraction = members.sum(listed), survey.visible_fraction(z_group, cosmology)
     usable = np.where((count > 0) & (fraction > LEAST_VISIBLE_FRACTION), 1, np.nan)
     return usable * seen / fraction, usable * count / survey.number_density(z_group, cosmology)
+
+
+def _core_motions(
+    angle: Array, z: Array, variance: Array, members: Members, cosmology: FLRW
+) -> tuple[Mask, dict[str, Array]]:
+    """Which members are in their group's core, and its size and dispersion."""
+    peak = peak_redshift(angle, z, members)
+    # A group with no distance is still clipped in velocity.
+    scale = angular_diameter_distance(np.maximum(peak, 0), cosmology)
+    radius = angle * scale[members.group]
+    velocity = C_LIGHT * (z - peak[members.group]) / (1 + peak[members.group])
+    core = find_core(radius, velocity, members, cosmology.H0.value * cosmology.efunc(peak))
+    radius[radius < 1e-9] = 0  # rounding, for members that share one position
+    radius[peak[members.group] <= 0] = np.nan
+    n_core = members.sum(core.kept)
+    return core.kept, {
+        "n_core": n_core.astype(int),
+        "n_interlopers": members.sum(~core.comoving_with).astype(int),
+        "z_core": peak + core.velocity * (1 + peak) / C_LIGHT,
+        "sigma_core": np.sqrt(np.maximum(core.sigma**2 - variance, core.sigma**2 / 4)),
+        "r_core": members.sum(radius * core.kept) / np.maximum(n_core, 1),
+        "r_field": members.max(radius),
+    }
+
+
+def _core_stars(stellar: Array, kept: Mask, members: Members) -> dict[str, Array]:
+    stellar = np.where(kept, stellar, np.nan)
+    enough = members.sum(np.isfinite(stellar)) >= LEAST_WITH_STELLAR_MASS * members.sum(kept)
+    stellar[~enough[members.group]] = np.nan
+    return {
+        "log_total_stellar_mass": log10(members.sum(np.nan_to_num(10**stellar))),
+        "log_heaviest_stellar_mass": members.max(stellar),
+        "log_lightest_stellar_mass": -members.max(-stellar),
+    }
+
+
+def _core_light(
+    mag: Array, kept: Mask, z: Array, members: Members, survey: Survey | None, cosmology: FLRW
+) -> dict[str, Array]:
+    """The core's light, in a unit that lets one estimator serve every band."""
+    total = brightest = np.full(len(z), np.nan)
+    if survey is not None:
+        z = np.where(z > 0, z, np.nan)
+        flux = np.where(kept & ~(mag > survey.mag_limit), 10 ** (-0.4 * mag), 0)
+        per_flux = survey.luminosity(0, z, cosmology)
+        per_flux *= _luminosity_density(GAMA) / _luminosity_density(survey)
+        fraction, seen = survey.visible_fraction(z, cosmology), members.sum(flux)
+        per_flux[~((seen > 0) & (fraction > LEAST_VISIBLE_FRACTION))] = np.nan
+        total, brightest = per_flux * seen / fraction, per_flux * members.max(flux)
+    return {"luminosity_core": total, "luminosity_brightest": brightest}
+
+
+def _luminosity_density(survey: Survey) -> float:
+    """φ* L* Γ(α + 2), the integral of the survey's Schechter function, in h Lsun/Mpc³."""
+    return survey.phi_star * 10 ** (-0.4 * (survey.m_star - survey.sun)) * gamma(survey.alpha + 2)
 
 
 def _check_depth(mag: Array, survey: Survey) -> None:
