@@ -2,8 +2,9 @@
 
     HALOLIB_DATA=FOLDER python scripts/train_recommended.py
 
-It writes recommended_mass.ecsv, estimator_intervals.ecsv and estimator_scores.ecsv in data/. Run it
-again after changing the mocks, the finders or the features, and then scripts/describe_estimators.py.
+It writes recommended_mass.ecsv, estimator_intervals.ecsv and estimator_scores.ecsv in data/, in
+about four minutes. Run it again after changing the mocks, the finders or the features, and then
+run scripts/describe_estimators.py.
 """
 
 import argparse
@@ -38,7 +39,7 @@ HIDDEN = (64, 48)
 #: Training draws this many examples, this many times.
 EXAMPLES, ROUNDS, RATE = 50_000, 60, 3e-3
 #: Each universe's share of the examples. ECO has real N-body haloes, and SAGE has only a few.
-UNIVERSE_SHARES = {"alder": 0.2, "birch": 0.2, "cedar": 0.2, "sage": 0.12, "eco": 0.28}
+UNIVERSE_SHARES = {"alder": 0.21, "birch": 0.21, "cedar": 0.21, "sage": 0.07, "eco": 0.3}
 KIND_SHARES = {"found": 0.62, "true": 0.16, "members": 0.13, "field": 0.05, "enlarged": 0.04}
 MULTIPLICITIES = {"2": (2, 2), "3-4": (3, 4), "5-9": (5, 9), "10+": (10, np.inf), "3+": (3, np.inf)}
 PAPERS = {
@@ -69,7 +70,7 @@ def features_of(table: Table) -> np.ndarray:
 def chances(table: Table) -> np.ndarray:
     """How often each group of one universe is shown. Rich groups are rare, and are favoured.
 
-    The favour depends only on what the network is told, so it leaves the answers unbiased.
+    That biases no answer for which the multiplicity is known.
     """
     n = floats(table, "n_members")
     chance = np.where(n < 3, 0.15, np.minimum(n / 3, 10) ** 0.6) * table["trained_on"]

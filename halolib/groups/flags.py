@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from halolib.arrays import Array
 from halolib.catalogues.columns import floats
+from halolib.catalogues.group_ids import MAX_RADIUS, MAX_SIGMA, is_unbound
 from halolib.errors import HalolibWarning
 from halolib.groups.formulae import SIGMA_FLOOR
 from halolib.groups.members import Mask
@@ -16,8 +17,6 @@ from halolib.halos import halo_radius
 
 #: Below this radius in Mpc the members overlap, and the correction of Eq. 9 runs away.
 TINY_RADIUS = 0.01
-#: No bound system has a larger dispersion in km/s, or a larger radius in Mpc.
-MAX_SIGMA, MAX_RADIUS = 3500, 10
 #: A core of this many galaxies is a cluster, however many interlopers its list has.
 CLUSTER_CORE = 15
 #: Below this redshift a peculiar velocity of 300 km/s moves a distance by over 14%.
@@ -31,9 +30,10 @@ def _column(groups: Table, name: str) -> Array:
 def not_one_halo(groups: Table) -> tuple[Mask, Mask]:
     """The lists too hot or too wide to be one halo; and those of them with no cluster inside."""
     sigma = np.fmax(_column(groups, "sigma_v"), _column(groups, "sigma_v_corrected"))
-    mixed = (sigma > MAX_SIGMA) | (_column(groups, "r_max") > MAX_RADIUS)
-    core = (_column(groups, "sigma_core") <= MAX_SIGMA) & (_column(groups, "r_field") <= MAX_RADIUS)
-    unbound = mixed & ~(core & (_column(groups, "n_core") >= CLUSTER_CORE))
+    mixed = is_unbound(sigma, _column(groups, "r_max"))
+    cluster = _column(groups, "n_core") >= CLUSTER_CORE
+    cluster &= ~is_unbound(_column(groups, "sigma_core"), _column(groups, "r_field"))
+    unbound = mixed & ~cluster
     if unbound.any():
         ids = groups["group_id"] if "group_id" in groups.colnames else np.arange(len(groups))
         first = ", ".join(map(str, ids[unbound][:5]))

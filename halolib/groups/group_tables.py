@@ -8,9 +8,10 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 
 from halolib.catalogues.cleaning import ColumnMap, clean, load_columns
-from halolib.catalogues.columns import FIELDS, Field, floats
+from halolib.catalogues.columns import FIELDS, Field, floats, named
 from halolib.cosmology import C_LIGHT, DEFAULT_COSMOLOGY, cosmology_of
-from halolib.errors import InputError
+from halolib.errors import InputError, advice
+from halolib.groups.formulae import SIGMA_FLOOR
 from halolib.groups.schema import UNITS, cosmology_metadata, masked
 from halolib.published.units import from_paper
 
@@ -39,7 +40,12 @@ GAMA_COLUMNS = {
 
 
 def read_groups(
-    source: Any, columns: ColumnMap | None = None, *, cosmology: FLRW | None = None
+    source: Any,
+    columns: ColumnMap | None = None,
+    *,
+    table: str | int | None = None,
+    missing: Any = (),
+    cosmology: FLRW | None = None,
 ) -> Table:
     """Read a table that has a row for each group, and check its properties.
 
@@ -51,6 +57,8 @@ def read_groups(
         known by its columns, and converted from h = 1.
     columns : dict, optional
         Our names to those in the table, such as ``{"sigma_v": "sigma_los"}``.
+    table, missing : optional
+        As for `read_galaxies`.
     cosmology : astropy.cosmology.FLRW, optional
         That of its radii, luminosities and stellar masses, if the table does not say and it is not
         the default.
@@ -65,7 +73,9 @@ def read_groups(
     >>> read_groups(Table({"disp": [450.0, -999]}), {"sigma_v": "disp"})["sigma_v"].tolist()
     [450.0, None]
     """
-    groups, _ = load_columns(source, (*_LIMITS, "cz"), columns)
+    groups, _ = load_columns(
+        source, (*_LIMITS, "cz"), columns, table=table, missing=missing, cosmology=cosmology
+    )
     given, cosmology = cosmology, cosmology_of(groups, cosmology or DEFAULT_COSMOLOGY)
     if given is not None and not np.isclose(given.h, cosmology.h):
         raise InputError(
@@ -77,8 +87,9 @@ def read_groups(
     if not set(WEIGHABLE) & set(groups.colnames):
         raise InputError(
             f"A table of groups needs one of the columns {', '.join(WEIGHABLE)}, and this has "
-            f"{', '.join(groups.colnames)}. Name yours with `columns`, as in "
-            "{'sigma_v': 'dispersion'}. If these are galaxies, give them to measure_groups first."
+            f"{', '.join(groups.colnames)}. Name yours, as in "
+            f"{advice('columns', {'sigma_v': 'NAME'})}. If these are galaxies, they need "
+            "measure_groups first."
         )
     if "cz" in groups.colnames and "z" not in groups.colnames:
         clean(groups, "cz")
@@ -87,8 +98,11 @@ def read_groups(
         if name in groups.colnames:
             clean(groups, name, limits)
     dispersions = floats(groups, "sigma_v", default=np.nan)
-    if np.sum(dispersions > 0) >= 3 and np.nanmax(dispersions) < 4:
-        raise InputError("Column 'sigma_v' never reaches 4. It must be in km/s, not a logarithm.")
+    if np.any(dispersions > SIGMA_FLOOR) and np.nanmax(dispersions) < 4:
+        raise InputError(
+            f"Column {named(groups, 'sigma_v')} never reaches 4. It must be a dispersion in km/s, "
+            "not its logarithm."
+        )
     groups.meta.update(cosmology_metadata(cosmology))
     return groups
 

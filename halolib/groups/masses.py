@@ -10,7 +10,6 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 
-from halolib.arrays import Array
 from halolib.catalogues.cleaning import ColumnMap
 from halolib.catalogues.columns import floats
 from halolib.cosmology import cosmology_of
@@ -99,8 +98,7 @@ def estimate_masses(
     groups = read_groups(groups, columns, cosmology=cosmology)
     groups.remove_columns([name for name in groups.colnames if _earlier(groups, name)])
     groups, cosmology = groups.copy(), cosmology_of(groups)
-    z = np.maximum(floats(groups, "z", default=0), 0)
-    z[np.isnan(z)] = 0  # a redshift matters little to a conversion
+    z = np.fmax(floats(groups, "z", default=0), 0)  # it matters little to a conversion
 
     estimators = {name: van_kempen(name, membership) for name in FORMULA_INPUTS} | own
     estimates = {"virial": _plain_virial(groups, membership)}
@@ -111,7 +109,7 @@ def estimate_masses(
     if isinstance(own.get("combined"), NetworkEstimator):
         best = replace(estimates["combined"], extrapolated=None)
     else:
-        best = recommended_estimator(membership).estimate(_in_r_band(groups))
+        best = recommended_estimator(membership).estimate(groups)
 
     mixed, unbound = not_one_halo(groups)
     best = _without(best, unbound)
@@ -171,18 +169,8 @@ def _han_luminosity(groups: Table, membership: str) -> Estimate:
     return Estimate(log_mass, below, above, extrapolated=outside & np.isfinite(log_mass))
 
 
-def _in_r_band(groups: Table) -> Table:
-    """The groups without a plain `luminosity` in another band, which the network never saw."""
-    if metadata(groups).get("band", "r") == "r" or "luminosity" not in groups.colnames:
-        return groups
-    groups = groups.copy(copy_data=False)
-    groups.remove_column("luminosity")
-    return groups
-
-
 def _without(estimate: Estimate, hidden: Mask) -> Estimate:
-    log_mass: Array = np.where(hidden, np.nan, estimate.log_mass)
-    return replace(estimate, log_mass=log_mass)
+    return replace(estimate, log_mass=np.where(hidden, np.nan, estimate.log_mass))
 
 
 def _lacking(groups: Table) -> dict[str, str]:

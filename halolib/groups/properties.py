@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
-from scipy.special import gamma
 
 from halolib.arrays import Array
 from halolib.catalogues.columns import floats
@@ -33,7 +32,7 @@ from halolib.groups.members import (
 )
 from halolib.groups.schema import DESCRIPTIONS, UNITS, cosmology_metadata, log10, masked
 from halolib.groups.surroundings import surroundings
-from halolib.groups.survey import GAMA, Survey, as_survey
+from halolib.groups.survey import Survey, as_survey
 
 #: A_dyn = a + b/√N + c/√z, as the G3C v10 table has it.
 DYNAMICAL_FACTOR = (1.9818, 17.881, 1.5346)
@@ -264,22 +263,16 @@ def _core_stars(stellar: Array, kept: Mask, members: Members) -> dict[str, Array
 def _core_light(
     mag: Array, kept: Mask, z: Array, members: Members, survey: Survey | None, cosmology: FLRW
 ) -> dict[str, Array]:
-    """The core's light, in a unit that lets one estimator serve every band."""
+    """The core's light, corrected for the flux limit, and that of its brightest galaxy."""
     total = brightest = np.full(len(z), np.nan)
     if survey is not None:
         z = np.where(z > 0, z, np.nan)
         flux = np.where(kept & ~(mag > survey.mag_limit), 10 ** (-0.4 * mag), 0)
         per_flux = survey.luminosity(0, z, cosmology)
-        per_flux *= _luminosity_density(GAMA) / _luminosity_density(survey)
         fraction, seen = survey.visible_fraction(z, cosmology), members.sum(flux)
         per_flux[~((seen > 0) & (fraction > LEAST_VISIBLE_FRACTION))] = np.nan
         total, brightest = per_flux * seen / fraction, per_flux * members.max(flux)
     return {"luminosity_core": total, "luminosity_brightest": brightest}
-
-
-def _luminosity_density(survey: Survey) -> float:
-    """φ* L* Γ(α + 2), the integral of the survey's Schechter function, in h Lsun/Mpc³."""
-    return survey.phi_star * 10 ** (-0.4 * (survey.m_star - survey.sun)) * gamma(survey.alpha + 2)
 
 
 def _check_depth(mag: Array, survey: Survey) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from halolib.arrays import Array
 from halolib.catalogues.cleaning import require
-from halolib.catalogues.columns import as_floats, floats
+from halolib.catalogues.columns import as_floats, floats, mass_definition
 from halolib.catalogues.readers import read_galaxies
 from halolib.cosmology import cosmology_of
 from halolib.errors import HalolibWarning, InputError
@@ -56,8 +56,8 @@ def training_set(
         if true_log_mass not in groups.colnames:
             raise InputError(f"The groups have no column {true_log_mass!r}: {groups.colnames}.")
         true_log_mass = groups[true_log_mass]
-    label = str(getattr(true_log_mass, "name", "")).lower()
-    definition = check_definition(definition or ("200m" if "200m" in label else "200c"))
+    stated = mass_definition(str(getattr(true_log_mass, "name", "")))
+    definition = check_definition(definition or stated or "200c")
     truth = as_floats(true_log_mass)
     if truth.shape != (len(groups),):
         raise InputError(f"There are {len(groups)} groups but {truth.size} true masses.")
@@ -137,4 +137,6 @@ def held_out(groups: Table, fraction: float = 0.3, seed: int = 0) -> Mask:
         raise InputError(f"The fraction held out must lie between 0 and 1, not {fraction}.")
     ids = np.asarray(groups["halo_id"]) if "halo_id" in groups.colnames else np.arange(len(groups))
     haloes, index = np.unique(ids, return_inverse=True)
-    return (random_stream(seed, "held out").permutation(len(haloes)) < fraction * len(haloes))[index]
+    return (random_stream(seed, "held out").permutation(len(haloes)) < fraction * len(haloes))[
+        index
+    ]
