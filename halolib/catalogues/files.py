@@ -125,7 +125,7 @@ def _read_file(
         import pyarrow.parquet
 
         _check_rows(path, pyarrow.parquet.read_metadata(path).num_rows)
-        return _read_parquet(path, slice(0, MAX_ROWS))
+        return parquet_table(pyarrow.parquet.read_table(path))
     data = b"" if path.stat().st_size > MAX_TEXT_BYTES else _first_bytes(path, MAX_TEXT_BYTES + 1)
     if max(len(data), path.stat().st_size) > MAX_TEXT_BYTES:
         raise InputError(
@@ -223,23 +223,30 @@ def _read_votable(path: Path, data: bytes, expected: Collection[str], choice: Ch
     return tables[choose_table(path, names, expected, choice)].to_table(use_names_over_ids=True)
 
 
+def hdf5_tables(file: Any) -> dict[str, Collection[str]]:
+    """The columns of each table: a dataset of records, or a group with a dataset for each."""
+    import h5py
+
+    paths, tables = ["/"], {}
+    file.visit(paths.append)
+    for name in paths:
+        if isinstance(node := file[name], h5py.Dataset):
+            columns = node.dtype.names or ()
+        else:
+            arrays = {key: item for key, item in node.items() if getattr(item, "ndim", 0)}
+            sizes = {key: len(item) for key, item in arrays.items() if not item.dtype.names}
+            rows = mode(sizes.values() or [0])
+            columns = [key for key, size in sizes.items() if size == rows]
+        if len(columns) > 1:
+            tables[name] = columns
+    return tables
+
+
 def _read_hdf5(path: Path, expected: Collection[str], choice: Choice) -> Table:
-    """A table is a dataset of records, or a group with a dataset for each column."""
     import h5py
 
     with h5py.File(path) as file:
-        paths, tables = ["/"], {}
-        file.visit(paths.append)
-        for name in paths:
-            if isinstance(node := file[name], h5py.Dataset):
-                columns = node.dtype.names or ()
-            else:
-                arrays = {key: item for key, item in node.items() if getattr(item, "ndim", 0)}
-                sizes = {key: len(item) for key, item in arrays.items() if not item.dtype.names}
-                rows = mode(sizes.values() or [0])
-                columns = [key for key, size in sizes.items() if size == rows]
-            if len(columns) > 1:
-                tables[name] = columns
+        tables = hdf5_tables(file)
         node = file[name := choose_table(path, tables, expected, choice)]
         if isinstance(node, h5py.Dataset):
             _check_rows(path, len(node))
@@ -275,23 +282,10 @@ def _with_plain_text(table: Table) -> Table:
     return table
 
 
-def _read_parquet(path: Path, rows: slice) -> Table:
-    """Rows of a Parquet file, with the units, masks and metadata that astropy stores in it."""
-    import pyarrow.parquet
+def parquet_table(arrow: Any) -> Table:
+    """Arrow's table of a Parquet file, with the units, masks and metadata that astropy stored."""
     from astropy.table.meta import get_header_from_yaml
 
-    with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-        batches, position = [], 0
-        for block in range(file.num_row_groups):
-            if position + (size := file.metadata.row_group(block).num_rows) <= rows.start:
-                position += size
-            elif position < rows.stop:
-                for batch in file.iter_batches(row_groups=[block]):
-                    if position + len(batch) > rows.start:
-                        batches.append(batch[max(rows.start - position, 0) : rows.stop - position])
-                    if (position := position + len(batch)) >= rows.stop:
-                        break
-        arrow = pyarrow.Table.from_batches(batches, file.schema_arrow)
     table = Table({name: arrow_column(arrow[name]) for name in arrow.column_names}, copy=False)
     if text := (arrow.schema.metadata or {}).get(b"table_meta_yaml"):
         header = get_header_from_yaml(text.decode().splitlines())
