@@ -9,6 +9,7 @@ from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.sources import read_sources
 from halolib.errors import InputError
 from halolib.lensing.likelihood import LensingLikelihood
+from halolib.seeds import random_stream
 
 
 def amplitude(likelihood: LensingLikelihood, log_masses: ArrayLike) -> tuple[float, float]:
@@ -21,7 +22,8 @@ def amplitude(likelihood: LensingLikelihood, log_masses: ArrayLike) -> tuple[flo
     if not expected > 0:
         raise InputError("No lens with a mass has a source, so there is no amplitude to measure.")
     best = (likelihood.ts(log_masses) + expected) / (2 * expected)
-    return best, float(np.sqrt(likelihood.compressed.noise_ratio / expected))
+    structure = likelihood._structure_covariance(likelihood._node_values(log_masses)[None])[0, 0]
+    return best, float(np.sqrt(likelihood.compressed.noise_ratio * expected + structure) / expected)
 
 
 def turned_shapes(sources: Table) -> Table:
@@ -38,9 +40,33 @@ def turned_shapes(sources: Table) -> Table:
     return turned
 
 
-def random_centres(lenses: Table, footprint: Footprint, seed: int = 0) -> Table:
-    """The same lenses at random places in the `footprint`."""
-    return _moved(lenses, *footprint.sample(len(lenses), np.random.default_rng([seed, 4])))
+def random_centres(lenses: Table, footprint: Footprint, seed: int = 0, copies: int = 1) -> Table:
+    """The same lenses at random places, as a null test or as the `randoms` of a stack.
+
+    Parameters
+    ----------
+    lenses : astropy.table.Table
+        With ``ra`` and ``dec``.
+    footprint : Footprint
+        Where to put them.
+    seed : int
+        Chooses the places.
+    copies : int
+        How many times each lens appears. Copies share sources, so they are not independent: stack
+        them together, and the error allows for it.
+
+    Returns
+    -------
+    astropy.table.Table
+        The lenses, `copies` times over, with new ``ra`` and ``dec``. Copies have no ``group_id``.
+    """
+    if copies < 1:
+        raise InputError(f"`copies` must be at least 1, not {copies}.")
+    copied = lenses[np.tile(np.arange(len(lenses)), copies)]
+    if copies > 1 and "group_id" in copied.colnames:
+        copied.remove_column("group_id")
+    ra, dec = footprint.sample(len(copied), random_stream(seed, "random centres"))
+    return _moved(copied, ra, dec)
 
 
 def other_centres(lenses: Table) -> list[str]:

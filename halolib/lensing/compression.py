@@ -22,13 +22,18 @@ from halolib.catalogues.sky import separation
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.engine.blocks import BlockMatrix, add_blocks, project
-from halolib.lensing.engine.pairs import Chunk, Pairs, noise_ratio, noise_sums, whole_pairs
-from halolib.lensing.engine.parallel import ordered_map
+from halolib.lensing.engine.grid import SkyGrid
+from halolib.lensing.engine.pairs import Chunk, Pairs, whole_pairs
+from halolib.lensing.engine.parallel import kernel, ordered_map
 from halolib.lensing.engine.sky_index import SkyIndex
+from halolib.lensing.noise import NoiseSums
 from halolib.lensing.shapes import saturation
+from halolib.lensing.source_map import MapPart, SourceMap
 
 #: The most numbers that F may hold; compressing then takes about 2 GB for each thread.
 MAX_MATRIX_SIZE = 250_000_000
+#: Sources are counted in this many rings about each lens, evenly spaced in ln r.
+RINGS = 8
 
 
 def choose_nodes(half_range: Array, outer: Array) -> int:
@@ -73,8 +78,8 @@ class Layout:
         nodes = nodes or choose_nodes(
             half_range[used], (apertures.outer * apertures.distance)[used]
         )
-        blocks = _overlaps(apertures, used, MAX_MATRIX_SIZE // nodes**2)
-        return cls(apertures, (high + low) / 2, half_range, nodes, *blocks)
+        larger, smaller = _overlaps(apertures, used, MAX_MATRIX_SIZE // nodes**2)
+        return cls(apertures, (high + low) / 2, half_range, nodes, larger, smaller)
 
     @property
     def radii(self) -> Array:
@@ -82,6 +87,13 @@ class Layout:
         t, _ = legendre.leggauss(self.nodes)
         log_angle = self.middle[:, None] + self.half_range[:, None] * t
         return np.exp(log_angle) * np.maximum(self.apertures.distance, 1e-9)[:, None]
+
+    @property
+    def ring_edges(self) -> Array:
+        """The angles that bound the `RINGS`, indexed [lens, edge], or 0 if there is no annulus."""
+        t = np.linspace(-1, 1, RINGS + 1)
+        used = self.apertures.outer > self.apertures.inner
+        return np.exp(self.middle[:, None] + self.half_range[:, None] * t) * used[:, None]
 
     @functools.cached_property
     def to_legendre(self) -> Array:
@@ -145,7 +157,8 @@ class Compressed:
 
     `b_mirrored` is b with the sign of χ₂ reversed, as in the other axis convention. `efficiency`
     is each lens's Σws³/Σws², for its reduced shear. `noise_ratio` is the variance of the shapes
-    over the variance that their weights imply: see `pairs.noise_ratio`.
+    over the variance that their weights imply: see `NoiseSums.ratio`. `sum_ws` is each lens's Σws,
+    and `sum_ws2` its Σws² in each of the `RINGS`.
     """
 
     b: Array
@@ -155,52 +168,122 @@ class Compressed:
     n_pairs: Indices
     saturation: float
     noise_ratio: float
+    sum_ws: Array
+    sum_ws2: Array
 
 
-def _sum_chunk(layout: Layout, over_errors: bool, chunk: Chunk) -> tuple[Mask, dict[str, Array]]:
-    """One chunk's share of every sum, and the numbers of the blocks that it touches."""
+@kernel
+def _add_moments(
+    start: Indices,
+    source: Indices,
+    t: Array,
+    weight: Array,
+    s: Array,
+    s_kappa: Array,
+    sum_ws: Array,
+    sum_ws2: Array,
+    sum_ws3: Array,
+) -> None:
+    for lens in range(len(start) - 1):
+        first = third = 0.0
+        for p in range(start[lens], start[lens + 1]):
+            ws = weight[source[p]] * s[p]
+            first += ws
+            third += ws * s[p] * s_kappa[p]
+            sum_ws2[lens, min(max(int((t[p] + 1) * RINGS / 2), 0), RINGS - 1)] += ws * s[p]
+        sum_ws[lens] += first
+        sum_ws3[lens] += third
+
+
+@dataclass(frozen=True)
+class _ChunkSums:
+    """One chunk's share of every sum, of the `blocks` that it has `touched`, and of the map."""
+
+    sums: dict[str, Any]
+    touched: Mask
+    blocks: Array
+    maps: list[MapPart]
+
+
+def _sum_chunk(layout: Layout, grid: SkyGrid | None, over_errors: bool, chunk: Chunk) -> _ChunkSums:
     n, k = len(layout.middle), layout.nodes
     sources = chunk()
-    sums = {
+    sums: dict[str, Any] = {
         "b": np.zeros((2, n, k)),
-        "moments": np.zeros((3, n)),
-        "noise": noise_sums(sources),
-        "saturation": np.array([saturation(sources), 1]) * len(sources.ra),
+        "ws": np.zeros(n),
+        "ws2": np.zeros((n, RINGS)),
+        "ws3": np.zeros(n),
+        "pairs": np.zeros(n, int),
+        "noise": NoiseSums.of(sources),
+        "rows": len(sources.ra),
+        "saturation": saturation(sources) * len(sources.ra),
     }
     blocks, touched = np.zeros((len(layout.larger), k, k)), np.zeros(len(layout.larger), bool)
+    maps = []
     for pairs in whole_pairs(sources, layout.apertures):
         s, s_kappa = pairs.efficiency_over_errors() if over_errors else pairs.efficiency()
         design, shapes = Design.of(layout, pairs, s), pairs.sky.sources
         for b, sign in zip(sums["b"], (1, -1), strict=True):
             whitened = [design.root_weight * shapes.e1, sign * design.root_weight * shapes.e2]
             design.project(np.column_stack(whitened), b)
-        weight = (shapes.weight * shapes.response**2)[pairs.source] * s**2
-        sums["moments"] += pairs.sum(weight), pairs.sum(weight * s_kappa), np.diff(pairs.start)
-        lists = layout.larger, layout.smaller, pairs.start, pairs.source
-        add_blocks(*lists, design.t, *design.along, len(shapes.ra), blocks, touched)
-    return touched, sums | {"blocks": blocks[touched]}
+        start, source, t, weight = (
+            pairs.start,
+            pairs.source,
+            design.t,
+            shapes.weight * shapes.response**2,
+        )
+        _add_moments(start, source, t, weight, s, s_kappa, sums["ws"], sums["ws2"], sums["ws3"])
+        sums["pairs"] += np.diff(start)
+        a1, a2 = design.along
+        add_blocks(
+            layout.larger, layout.smaller, start, source, t, a1, a2, len(weight), blocks, touched
+        )
+        if grid:
+            pixels, slot = grid.locate(pairs.sky.index.vectors)
+            maps.append(MapPart.of(pairs.sky, pixels, slot))
+    return _ChunkSums(sums, touched, blocks[touched], maps)
 
 
 def compress(
-    layout: Layout, chunks: list[Chunk], *, over_errors: bool = False, client: Any = None
+    layout: Layout,
+    chunks: list[Chunk],
+    *,
+    over_errors: bool = False,
+    source_map: SourceMap | None = None,
+    client: Any = None,
 ) -> Compressed:
-    """Sum b and F over the chunks. With `over_errors`, s is averaged over each redshift's error."""
+    """Sum b and F over the chunks, and fill the `source_map` on the way.
+
+    With `over_errors`, s is averaged over each redshift's error.
+    """
     blocks = np.zeros((len(layout.larger), layout.nodes, layout.nodes))
     used, totals = np.zeros(len(blocks), bool), dict[str, Any]()
-    task = functools.partial(_sum_chunk, layout, over_errors)
-    for touched, sums in ordered_map(task, chunks, client):
-        blocks[touched] += sums.pop("blocks")
-        used |= touched
-        totals = {name: totals.get(name, 0) + value for name, value in sums.items()}
+    task = functools.partial(
+        _sum_chunk, layout, source_map.grid if source_map else None, over_errors
+    )
+    for part in ordered_map(task, chunks, client):
+        blocks[part.touched] += part.blocks
+        used |= part.touched
+        totals = {name: totals[name] + x if totals else x for name, x in part.sums.items()}
+        if source_map:
+            for each in part.maps:
+                source_map.add(each)
     if not used.any():
         raise InputError(
             "No lens–source pair passes the cuts. Check that the two catalogues cover the same "
             "sky, and that sources lie more than Cuts.min_dz behind the lenses."
         )
     blocks = layout.to_legendre.T @ blocks[used] @ layout.to_legendre
-    matrix = BlockMatrix.of(blocks, layout.larger[used], layout.smaller[used], len(layout.middle))
-    square, cube, n_pairs = totals["moments"]
-    efficiency = cube / np.where(square > 0, square, 1)
-    means = np.divide(*totals["saturation"]), noise_ratio(totals["noise"])
+    square = totals["ws2"].sum(axis=1)
     b, b_mirrored = totals["b"] @ layout.to_legendre
-    return Compressed(b, b_mirrored, matrix, efficiency, n_pairs.astype(int), *means)
+    return Compressed(
+        b=b,
+        b_mirrored=b_mirrored,
+        matrix=BlockMatrix.of(blocks, layout.larger[used], layout.smaller[used], len(square)),
+        efficiency=totals["ws3"] / np.where(square > 0, square, 1),
+        n_pairs=totals["pairs"],
+        saturation=totals["saturation"] / totals["rows"],
+        noise_ratio=totals["noise"].ratio(),
+        sum_ws=totals["ws"],
+        sum_ws2=totals["ws2"],
+    )

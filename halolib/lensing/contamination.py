@@ -19,7 +19,8 @@ from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.engine.pairs import Sky, take
 from halolib.lensing.nfw import SURFACE_DENSITY
-from halolib.lensing.stacking import _bootstrap_error
+from halolib.lensing.noise import bootstrap_error
+from halolib.seeds import random_stream
 
 
 def _pair_counts(sources: SourceArrays, apertures: Apertures, radii: Array) -> Array:
@@ -59,7 +60,7 @@ def source_excess(
         raise InputError("The footprint must hold some sources, and oversample be at least 1.")
     if real.z is not None:  # the rest are behind no lens
         rows = rows[real.z[rows] >= min(apertures.z.min() + min_dz, real.z[rows].max())]
-    ra, dec = footprint.sample(oversample * len(rows), np.random.default_rng([seed, 4]))
+    ra, dec = footprint.sample(oversample * len(rows), random_stream(seed, "scattered sources"))
     scattered = replace(take(real, np.tile(rows, oversample)), ra=ra, dec=dec)
     counts = _pair_counts(take(real, rows), apertures, radii)
     expected = _pair_counts(scattered, apertures, radii) / oversample
@@ -67,7 +68,7 @@ def source_excess(
         {
             "r": np.sqrt(radii[1:] * radii[:-1]) * u.Mpc,
             "excess": np.ma.divide(counts.sum(axis=0), expected.sum(axis=0)) - 1,
-            "error": _bootstrap_error(apertures.vectors, counts, expected, patches, seed),
+            "error": bootstrap_error(apertures.vectors, counts, expected, patches, seed),
             "n_pairs": counts.sum(axis=0).astype(int),
         },
         meta={"min_dz": min_dz},

@@ -1,7 +1,7 @@
 """Which lens–source pairs count: the six cuts of Han's section 4.1."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import astropy.units as u
@@ -9,7 +9,7 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Indices
 from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.sky import unit_vectors
@@ -60,21 +60,44 @@ class Apertures:
             ra, dec, z, unit_vectors(ra, dec), distance, low, high, min_dz, footprint, cosmology
         )
 
+    def take(self, rows: Indices) -> "Apertures":
+        """The apertures of some `rows`, which may repeat."""
+        taken = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **taken)
+
+    def followed_by(self, other: "Apertures") -> "Apertures":
+        """These apertures, and then the `other` ones."""
+        arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
+        joined = {name: np.concatenate([vars(self)[name], vars(other)[name]]) for name in arrays}
+        return replace(self, **joined)
+
 
 @dataclass(frozen=True)
 class Cuts:
     """The cuts on lens–source pairs. The defaults are the paper's; all radii are physical.
 
-    A pair is kept when all of these hold:
+    Parameters
+    ----------
+    centre : float
+        Keep r > `centre` × r50/(1 + z), since the centre may be wrong.
+    obscuration : astropy.units.Quantity
+        The least angle between a lens and a source.
+    virial : float
+        Keep r < `virial` × R200m of the lens's ``log_mass_guess``.
+    min_dz : float
+        Keep z_source > z_lens + `min_dz`. A redshift bin is judged by the mean of its n(z), except
+        that the furthest bin is always kept, and that 0 keeps every bin.
+    min_members : int
+        The fewest members of a lens, where it has ``n_members``.
+    footprint : Footprint, optional
+        Keep a source only if it is nearer to the lens than to this edge: the closed-circle cut.
+    radii : tuple of float, optional
+        An inner and an outer radius in Mpc, in place of the first three cuts. See `annulus`.
 
-    - centre offset: r > `centre` × r50/(1 + z);
-    - obscuration: the angle between the two exceeds `obscuration`;
-    - virial: r < `virial` × R200m of the lens's ``log_mass_guess``;
-    - redshift: z_source > z_lens + `min_dz`, where sources have their own redshifts;
-    - multiplicity: the lens has at least `min_members`, where it has ``n_members``;
-    - closed circle: the source is nearer to the lens than to the edge of `footprint`, if given.
-
-    `radii`, which `annulus` sets, stands in for the first three.
+    Examples
+    --------
+    >>> Cuts.annulus(100 * u.kpc, 2 * u.Mpc, min_dz=0.1).radii
+    (0.1, 2.0)
     """
 
     centre: float = 0.3
@@ -95,11 +118,37 @@ class Cuts:
 
     @classmethod
     def annulus(cls, inner: u.Quantity, outer: u.Quantity, **others: Any) -> "Cuts":
-        """The same physical radii for every lens, in place of the paper's three radial cuts."""
-        return cls(radii=(u.Quantity(inner, u.Mpc).value, u.Quantity(outer, u.Mpc).value), **others)
+        """The same physical radii for every lens, in place of the paper's three radial cuts.
+
+        Parameters
+        ----------
+        inner, outer : astropy.units.Quantity
+            The radii. Bare numbers are Mpc.
+        **others
+            Any other cut, such as `min_dz`.
+
+        Returns
+        -------
+        Cuts
+        """
+        low, high = (float(u.Quantity(radius, u.Mpc).value) for radius in (inner, outer))
+        return cls(radii=(low, high), **others)
 
     def apertures(self, lenses: Table, cosmology: FLRW) -> Apertures:
-        """The annulus that these cuts leave about each lens."""
+        """The annulus that these cuts leave about each lens.
+
+        Parameters
+        ----------
+        lenses : astropy.table.Table
+            From `read_lenses`.
+        cosmology : astropy.cosmology.FLRW
+            The cosmology that turns radii into angles.
+
+        Returns
+        -------
+        Apertures
+            With the angles ``inner`` and ``outer`` in radians, and ``distance`` in Mpc.
+        """
         if self.radii:
             inner, outer = (np.full(len(lenses), radius) for radius in self.radii)
         else:

@@ -15,6 +15,9 @@ from halolib.arrays import Array
 from halolib.cosmology import C_LIGHT, DEFAULT_COSMOLOGY, G
 from halolib.lensing.nfw import SURFACE_DENSITY
 
+#: Each redshift bin's (z, probability).
+Distributions = list[tuple[Array, Array]]
+
 
 def nearness(z: ArrayLike, cosmology: FLRW) -> Array:
     """q in Mpc⁻¹, which in a flat universe is one over the comoving distance."""
@@ -29,13 +32,40 @@ def lens_strength(z: ArrayLike, cosmology: FLRW) -> Array:
     return 4e12 * np.pi * G / C_LIGHT**2 * d**2 / (1 + np.asarray(z, float))
 
 
+def efficiency_at(z_lens: ArrayLike, z_source: ArrayLike, cosmology: FLRW) -> Array:
+    """s in pc²/Msun. The redshifts broadcast."""
+    gap = np.maximum(nearness(z_lens, cosmology) - nearness(z_source, cosmology), 0)
+    return lens_strength(z_lens, cosmology) * gap
+
+
 def critical_surface_density(
     z_lens: ArrayLike, z_source: ArrayLike, cosmology: FLRW = DEFAULT_COSMOLOGY
 ) -> u.Quantity:
-    """The physical Σ_crit = c² D_s/(4πG D_l D_ls). It is infinite unless the source is behind."""
-    gap = np.maximum(nearness(z_lens, cosmology) - nearness(z_source, cosmology), 0)
+    """The critical surface density, Σ_crit = c² D_s/(4πG D_l D_ls) (Han's Eq. 17).
+
+    Parameters
+    ----------
+    z_lens, z_source : array_like
+        The two redshifts, which broadcast.
+    cosmology : astropy.cosmology.FLRW, optional
+        The cosmology of the distances.
+
+    Returns
+    -------
+    astropy.units.Quantity
+        The physical Σ_crit in Msun/pc². It is infinite unless the source is behind the lens.
+    """
     with np.errstate(divide="ignore"):
-        return 1 / (lens_strength(z_lens, cosmology) * gap) << SURFACE_DENSITY
+        return 1 / efficiency_at(z_lens, z_source, cosmology) << SURFACE_DENSITY
+
+
+def bin_redshifts(nz: Distributions, min_dz: float) -> Array:
+    """The redshift by which the cut judges each bin: its mean, or infinity if it is never dropped.
+
+    The furthest bin is always kept, and with a `min_dz` of 0 all are.
+    """
+    means = np.array([z @ probability for z, probability in nz])
+    return np.where((means == means.max()) | (min_dz == 0), np.inf, means)
 
 
 def mean_efficiency(

@@ -10,34 +10,78 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from halolib.arrays import Indices
+from halolib.arrays import Array, Indices
+from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
 from halolib.cosmology import cosmology_of
 from halolib.errors import HalolibWarning, InputError
-from halolib.lensing.compression import Compressed, Layout, compress
+from halolib.lensing.boost import is_prediction, wants_boost
+from halolib.lensing.compression import RINGS, Compressed, Layout, compress
+from halolib.lensing.corrections import ScoreStructure, boosted, measure_boost
 from halolib.lensing.cuts import Cuts
-from halolib.lensing.engine.pairs import Sources, pair_table, prepared, source_chunks
+from halolib.lensing.engine.pairs import Sources, pair_table, prepared, source_chunks, source_count
 from halolib.lensing.engine.projection import MAX_CONVERGENCE
 from halolib.lensing.fitting import Fit
 from halolib.lensing.inference import Likelihood, warn_if_unconstrained
+from halolib.lensing.line_of_sight import warn_of_small_field
 from halolib.lensing.marginal import MarginalFit, fit_marginal
 from halolib.lensing.models import MassModel
 from halolib.lensing.nfw import NFW
 from halolib.lensing.profiles import LOG_MASS_RANGE, NodeProfiles
 from halolib.lensing.random_catalogues import Correction, RandomCatalogues
 from halolib.lensing.shapes import warn_if_misoriented
+from halolib.lensing.source_map import SourceMap
 from halolib.lensing.systematics import Systematics
 
 
 class LensingLikelihood(Likelihood):
     """The likelihood of the shapes of `sources`, given a mass for each of the `lenses` (Eq. 20).
 
-    Making one reads every lens–source pair that passes the `cuts`, once. After that, nothing but
-    `calibrate` and `marginalise` takes longer for having more sources.
+    Making one reads every lens–source pair that passes the `cuts`, once. After that, a step of a
+    fit or a chain takes no longer for having more sources.
 
-    The `cosmology` is by default the one in which the lenses were measured, or else halolib's.
-    `reduced_shear=False` is the paper's linear model. `sources` may come from `stream_sources`, and
-    with a Dask `client` the work runs on its cluster. `nodes` overrides the number of radial nodes.
+    Parameters
+    ----------
+    lenses : astropy.table.Table
+        With ``ra``, ``dec``, ``z``, and whatever the cuts and the models need.
+    sources : astropy.table.Table or SourceStream
+        From `read_sources` or `stream_sources`.
+    cuts : Cuts
+        Which pairs count. The default is the paper's.
+    halo : NFW
+        The profile and the definition of mass.
+    cosmology : astropy.cosmology.FLRW, optional
+        By default the one in which the lenses were measured, or else halolib's.
+    reduced_shear : bool
+        False is the paper's linear model.
+    footprint : Footprint, optional
+        The sky that the sources cover, which says how many to expect. By default the cuts'.
+    randoms : astropy.table.Table, optional
+        ``ra`` and ``dec`` of random places where a lens could have been, which say so too.
+    boost : bool, optional
+        Whether to correct for a significant excess of sources near the lenses. By default that is
+        done for sources with an n(z), and for any if there are `randoms`.
+    structure : bool
+        Whether errors include structure along the line of sight, measured from the shapes.
+    nodes : int, optional
+        The number of radial nodes, in place of the one chosen for the cuts.
+    client : dask.distributed.Client, optional
+        A cluster on which to do the work.
+
+    Attributes
+    ----------
+    boost : astropy.table.Table or None
+        If members were looked for: in each ring, a typical lens's physical radius ``r`` in Mpc, the
+        ``excess`` of sources, ``excess_error``, and the ``boost`` that multiplies the shapes.
+
+    Examples
+    --------
+    >>> import halolib as hl
+    >>> cluster = Table({"ra": [150.0], "dec": [2.0], "z": [0.3]})
+    >>> sources = hl.simulate_sources(cluster, 14.8, imaging="lsst")
+    >>> likelihood = hl.LensingLikelihood(cluster, sources, hl.Cuts.annulus(0.3, 2))
+    >>> abs(likelihood.fit(hl.PowerLaw()).values["log_mass"] - 14.8) < 0.2
+    True
     """
 
     compressed: Compressed
@@ -52,6 +96,10 @@ class LensingLikelihood(Likelihood):
         cosmology: FLRW | None = None,
         reduced_shear: bool = True,
         *,
+        footprint: Footprint | None = None,
+        randoms: Table | None = None,
+        boost: bool | None = None,
+        structure: bool = True,
         nodes: int | None = None,
         client: Any = None,
     ) -> None:
@@ -61,33 +109,75 @@ class LensingLikelihood(Likelihood):
         self.layout = Layout.of(cuts.apertures(self.lenses, self.cosmology), nodes)
         self._sources, self._client = prepared(sources), client
         self._chunks = source_chunks(self._sources, client)
-        self.compressed = data = compress(self.layout, self._chunks, client=client)
+        source_map = SourceMap(self.layout.apertures, source_count(self._sources))
+        data = compress(self.layout, self._chunks, source_map=source_map, client=client)
+        if finer := source_map.finer(data.n_pairs > 0):
+            source_map = finer
+            data = compress(self.layout, self._chunks, source_map=finer, client=client)
         self._profiles = self._profiles_for(data)
 
         # Haloes that fill their apertures are a fair template for any signal.
         outer = self.layout.radii[:, -1]
-        v = self._node_values(np.minimum(12.5 + 3 * np.log10(outer / 0.7), 14.5))
+        self._template = v = self._node_values(np.minimum(12.5 + 3 * np.log10(outer / 0.7), 14.5))
         noise = np.sqrt(data.matrix.square(v) * data.noise_ratio)
         warn_if_misoriented(np.sum(v * data.b) / noise, np.sum(v * data.b_mirrored) / noise)
+
+        self.boost, self._factors = None, np.ones(RINGS)
+        if wants_boost(boost, sources, source_map.nz, randoms):
+            footprint = footprint or cuts.footprint
+            self.boost = measure_boost(
+                self.layout, data, source_map, footprint, randoms, self._chunks, client
+            )
+            self._factors = np.array(self.boost["boost"])
+        self.compressed = self._boosted(data)
+        self._structure = None
+        if structure and not is_prediction(sources):
+            self._structure = ScoreStructure(
+                self.lenses, self.layout, data, source_map, self._factors
+            )
+
+    def __repr__(self) -> str:
+        boost = f", boosted by up to {self._factors.max():.2f}" if self._factors.max() > 1 else ""
+        return (
+            f"<LensingLikelihood of {len(self.lenses):,} lenses, {source_count(self._sources):,} "
+            f"sources and {self.n_pairs.sum():,} pairs{boost}>"
+        )
 
     @property
     def n_pairs(self) -> Indices:
         """How many sources each lens has after the cuts."""
         return self.compressed.n_pairs
 
+    @property
+    def structure(self) -> bool:
+        """Whether errors allow for structure: it was asked for, and the field is large enough."""
+        return self._structure is not None and self._structure.measurable
+
     def pairs(self) -> Table:
         """Every pair that passes the cuts, for a look at them or a plain sum.
 
-        The columns are the rows of the ``lens`` and the ``source``, the physical separation ``r``,
-        ``cos_2phi`` and ``sin_2phi`` of the lens's direction at the source (from east towards
-        north), and the ``efficiency`` 1/Σ_crit.
+        Returns
+        -------
+        astropy.table.Table
+            The rows of the ``lens`` and the ``source``, the physical separation ``r`` in Mpc,
+            ``cos_2phi`` and ``sin_2phi`` of the lens's direction at the source (from east towards
+            north), and the ``efficiency`` 1/Σ_crit in pc²/Msun.
         """
         return pair_table(self._sources, self.layout.apertures)
 
     def noise_free(self, log_masses: ArrayLike) -> "LensingLikelihood":
         """The likelihood that these sources would give, on average, if the masses were true.
 
-        Its `ts` is the expected signal-to-noise ratio squared (Eq. 22), and its fits are forecasts.
+        Parameters
+        ----------
+        log_masses : array_like
+            One log mass in Msun for each lens, or one for all.
+
+        Returns
+        -------
+        LensingLikelihood
+            Its `ts` is the expected signal-to-noise ratio squared (Eq. 22), and its fits are
+            forecasts.
         """
         other, b = copy.copy(self), self.compressed.matrix @ self._node_values(log_masses)
         other.compressed = replace(self.compressed, b=b)
@@ -177,6 +267,7 @@ class LensingLikelihood(Likelihood):
         data = self.compressed
         if systematics.photo_z:
             data = compress(self.layout, self._chunks, over_errors=True, client=self._client)
+            data = self._boosted(data)
         profiles, offsets = self._profiles_for(data), systematics.offset_scale(self.lenses)
         if offsets.any():
             profiles = profiles.offset_averaged(offsets)
@@ -199,6 +290,16 @@ class LensingLikelihood(Likelihood):
         result = MarginalFit(model, self.halo.definition, named, covariance, lenses)
         warn_if_unconstrained(result.errors)
         return result
+
+    def _boosted(self, data: Compressed) -> Compressed:
+        return boosted(data, self.layout, self._factors, self._template)
+
+    def _structure_covariance(self, slopes: Array) -> Array:
+        if self._structure is not None:
+            if self._structure.measurable:
+                return self._structure.covariance(slopes)
+            warn_of_small_field("this fit")
+        return np.zeros((len(slopes), len(slopes)))
 
     def _profiles_for(self, data: Compressed) -> NodeProfiles:
         efficiency = data.efficiency * self.reduced_shear

@@ -233,4 +233,5 @@ def _lensed(
     lensed.replace_column("e1", floats(sources, "e1") + sign1 * change1, copy=False)
     lensed.replace_column("e2", floats(sources, "e2") + sign2 * change2, copy=False)
     lensed.meta = sources.meta | {"provenance": "simulated"}
+    lensed.meta["predicted_rows"] = 0 if noise else len(lensed)  # these need no boost
     return lensed

@@ -1,7 +1,7 @@
 """Lens–source pairs, a chunk of sources at a time, with their exact geometry and efficiency."""
 
 import functools
-import warnings
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from halolib.arrays import Array, Indices
 from halolib.catalogues.sources import SourceArrays, source_arrays
 from halolib.catalogues.streams import SourceStream
-from halolib.errors import HalolibWarning
 from halolib.lensing.cuts import Apertures
-from halolib.lensing.efficiency import lens_strength, mean_efficiency, nearness
+from halolib.lensing.efficiency import bin_redshifts, lens_strength, mean_efficiency, nearness
 from halolib.lensing.engine.parallel import kernel
 from halolib.lensing.engine.sky_index import SkyIndex, south_to_north
 
@@ -49,8 +48,22 @@ def split(sources: SourceArrays, parts: int | None = None) -> list[SourceArrays]
 
 
 def prepared(sources: Sources) -> SourceArrays | SourceStream:
-    """A stream as it is, or a table as arrays."""
-    return sources if isinstance(sources, SourceStream) else source_arrays(sources)
+    """A stream as it is, or a table as arrays, without the redshift bins that hold no source."""
+    if isinstance(sources, SourceStream):
+        return sources
+    arrays = source_arrays(sources)
+    if arrays.z_bin is None or arrays.nz is None:
+        return arrays
+    filled = np.bincount(arrays.z_bin, minlength=len(arrays.nz)) > 0
+    if filled.all():
+        return arrays
+    nz = list(itertools.compress(arrays.nz, filled))
+    return replace(arrays, z_bin=(np.cumsum(filled) - 1)[arrays.z_bin], nz=nz)
+
+
+def source_count(sources: SourceArrays | SourceStream) -> int:
+    """The number of sources."""
+    return len(sources if isinstance(sources, SourceStream) else sources.ra)
 
 
 def source_chunks(
@@ -78,33 +91,6 @@ def _band(sources: SourceArrays, rows: Indices) -> SourceArrays:
 
 def _load(chunk: Callable[[], Table]) -> SourceArrays:
     return source_arrays(chunk())
-
-
-def noise_sums(sources: SourceArrays) -> Array:
-    """What `noise_ratio` needs: Σw²|e|²/2, Σw, the rows, and those whose weights are relative."""
-    weight, rows = sources.weight, len(sources.ra)
-    measured = np.sum(weight**2 * (sources.e1**2 + sources.e2**2)) / 2
-    return np.array([measured, weight.sum(), rows, rows * sources.relative_weights])
-
-
-def noise_ratio(sums: Array) -> float:
-    """The variance of the shapes over the variance that their weights imply.
-
-    It is measured where the weights are relative. A stated noise is believed, unless the shapes
-    plainly scatter more, which would make every error bar false.
-    """
-    measured, implied, rows, relative = sums
-    ratio = float(measured / implied)
-    if relative:
-        return ratio
-    if ratio < 1.5 + 4 / np.sqrt(rows):
-        return 1.0
-    message = (
-        f"The shapes scatter {ratio**0.5:.2g} times as much as shape_noise and sigma_e say. Errors "
-        "and significances use the measured scatter. Check those two values."
-    )
-    warnings.warn(message, HalolibWarning, stacklevel=4)
-    return ratio
 
 
 @kernel
@@ -175,7 +161,10 @@ class Sky:
         footprint, cosmology = apertures.footprint, apertures.cosmology
         reach = footprint.distance_to_edge(sources.ra, sources.dec) if footprint else None
         self.apertures = apertures
-        self.index = SkyIndex(sources.ra, sources.dec, sources.z, reach, per_cell)
+        redshift = sources.z
+        if sources.nz is not None:
+            redshift = bin_redshifts(sources.nz, apertures.min_dz)[sources.z_bin]
+        self.index = SkyIndex(sources.ra, sources.dec, redshift, reach, per_cell)
         self.sources = take(sources, self.index.order)
         self.strength = lens_strength(apertures.z, cosmology)
         self.q_lens = nearness(apertures.z, cosmology)

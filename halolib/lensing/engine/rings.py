@@ -5,12 +5,12 @@ sorted into cells, and a cell meets all its lenses in turn: it stays in the proc
 loops vectorise, and it touches only a few of each lens's rings.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numba import uint64
 
 from halolib.arrays import Array, Indices, Mask
-from halolib.catalogues.sources import SourceArrays
-from halolib.lensing.cuts import Apertures
 from halolib.lensing.engine.pairs import Sky, arc_over_chord, direction
 from halolib.lensing.engine.parallel import kernel
 from halolib.lensing.engine.sky_index import squared_chord
@@ -18,12 +18,14 @@ from halolib.lensing.engine.sky_index import squared_chord
 #: What is summed for each lens and ring. The tangential sum is the first plus the second.
 FROM_E1, FROM_E2, CROSS, NORM, ANGLE, COUNT = range(6)
 
-_SOURCES_IN_A_CELL = 112
+SOURCES_IN_A_CELL = 112
 # A cell is copied into rows of this length. Fixed rows of one array cannot overlap, which is what
 # the compiler must know to vectorise. The first nine are the sources', and the rest one lens's.
 _ROW, _LANES = 256, 8
 _X, _Y, _Z, _REDSHIFT, _REACH, _W_E1, _W_E2, _RESPONSE, _PLACE = range(0, 9 * _ROW, _ROW)
 _CHORD, _ARC, _S, _S_COS, _S_SIN, _END = range(9 * _ROW, 15 * _ROW, _ROW)
+# The rows of the array of lenses.
+_LENS_X, _LENS_Y, _LENS_Z, _LENS_REACH, _LEAST_REDSHIFT, _STRENGTH, _NEARNESS, _SIGN = range(8)
 
 
 @kernel
@@ -50,7 +52,7 @@ def _measure(cell: Array, count: int, x: float, y: float, z: float, least_redshi
 
 @kernel
 def _ring_sums(
-    cell: Array, count: int, inner: float, outer: float, each: Array, ring: int
+    cell: Array, count: int, inner: float, outer: float, each: Array, ring: int, sign: float
 ) -> tuple[float, float, float, float, float, float]:
     from_e1 = from_e2 = cross = norm = angle = number = 0.0
     for i in range(count):
@@ -62,9 +64,18 @@ def _ring_sums(
         norm += s * s * cell[_RESPONSE + i]
         angle += s * s * cell[_RESPONSE + i] * cell[_ARC + i]
         number += s > 0
-        each[ring, i] += cos
-        each[ring, _ROW + i] += sin
+        each[ring, i] += sign * cos
+        each[ring, _ROW + i] += sign * sin
     return from_e1, from_e2, cross, norm, angle, number
+
+
+@kernel
+def _map_weights(each: Array, touched: Mask, gain: Array, slot: Indices, mapped: Array) -> None:
+    """Add each source's weights on the shear to those of its pixel."""
+    for ring in range(len(touched)):
+        for i in range(len(gain) if touched[ring] else 0):
+            mapped[ring, slot[i], 0] += gain[i] * each[ring, i]
+            mapped[ring, slot[i], 1] += gain[i] * each[ring, _ROW + i]
 
 
 @kernel
@@ -93,8 +104,10 @@ def _add_cells(
     lenses: Array,
     edges: Array,
     by_bin: Array,
+    slot: Indices,
     sums: Array,
     shared: Array,
+    mapped: Array,
 ) -> None:
     cell, apart = np.zeros(_END), np.empty(lenses.shape[1])
     each, touched = np.zeros((len(shared), 2 * _ROW)), np.zeros(len(shared), np.bool_)
@@ -105,22 +118,21 @@ def _add_cells(
         count = -(-(last - first) // _LANES) * _LANES  # whole vectors, filled with sources to cut
         cell[_REACH + last - first : _REACH + count] = 0
         for lens in range(len(apart)):
-            apart[lens] = (lenses[0, lens] - x) ** 2 + (lenses[1, lens] - y) ** 2
-            apart[lens] += (lenses[2, lens] - z) ** 2
+            apart[lens] = (lenses[_LENS_X, lens] - x) ** 2 + (lenses[_LENS_Y, lens] - y) ** 2
+            apart[lens] += (lenses[_LENS_Z, lens] - z) ** 2
 
         for lens in range(len(apart)):
-            if apart[lens] > (lenses[3, lens] + radius) ** 2:
+            if apart[lens] > (lenses[_LENS_REACH, lens] + radius) ** 2:
                 continue
             if by_bin.shape[1]:
                 for i in range(count):
                     cell[_S + i] = by_bin[lens, uint64(cell[_PLACE + i])]
             else:
-                strength, q = lenses[5, lens], lenses[6, lens]
+                strength, q = lenses[_STRENGTH, lens], lenses[_NEARNESS, lens]
                 for i in range(count):
                     cell[_S + i] = strength * max(q - cell[_PLACE + i], 0.0)
-            _measure(
-                cell, count, lenses[0, lens], lenses[1, lens], lenses[2, lens], lenses[4, lens]
-            )
+            lx, ly, lz = lenses[_LENS_X, lens], lenses[_LENS_Y, lens], lenses[_LENS_Z, lens]
+            _measure(cell, count, lx, ly, lz, lenses[_LEAST_REDSHIFT, lens])
             middle = np.sqrt(apart[lens])
             nearest, furthest = max(middle - radius, 0.0) ** 2, (middle + radius) ** 2
             for ring in range(len(shared) - 1, -1, -1):
@@ -128,39 +140,61 @@ def _add_cells(
                 if outer < nearest:
                     break
                 if inner <= furthest and inner < outer:
-                    totals, touched[ring] = _ring_sums(cell, count, inner, outer, each, ring), True
+                    totals = _ring_sums(cell, count, inner, outer, each, ring, lenses[_SIGN, lens])
+                    touched[ring] = True
                     for k in range(6):
                         sums[lens, ring, k] += totals[k]
+        if mapped.shape[1] > 1:
+            _map_weights(each, touched, cell[_RESPONSE:][: last - first], slot[first:last], mapped)
         _add_products(each, touched, weight[first:last], shared)
 
 
-def ring_sums(
-    apertures: Apertures, angles: Array, scale: Array, sources: SourceArrays
-) -> tuple[Indices, Array, Array]:
-    """The lenses that may reach `sources`, their sums, and the numerator of Han's Eq. 44.
+@dataclass(frozen=True)
+class RingSums:
+    """The `sums` of the `lenses` that may reach a chunk, indexed [lens, ring, quantity].
 
-    `angles` are each lens's ring edges in radians, and `scale` multiplies its efficiency.
+    `shared` is the numerator of Han's Eq. 44. `mapped` has each ring's complex weight on the shear
+    in each of the chunk's pixels.
     """
-    a, sky = apertures, Sky(sources, apertures, _SOURCES_IN_A_CELL)
-    points, sources, reach = sky.index.points, sky.sources, np.sqrt(squared_chord(a.outer))
+
+    lenses: Indices
+    sums: Array
+    shared: Array
+    mapped: Array
+
+
+def ring_sums(
+    sky: Sky, angles: Array, scale: Array, sign: Array, slot: Indices | None = None
+) -> RingSums:
+    """Sum a chunk in the rings whose edges, for each lens, are the `angles` in radians.
+
+    `scale` multiplies a lens's efficiency. `sign` is its factor in the sum whose noise is wanted.
+    Weights are mapped if each source's `slot` is given, from `SkyGrid.locate`.
+    """
+    a, points, sources = sky.apertures, sky.index.points, sky.sources
+    reach = np.sqrt(squared_chord(a.outer))
     low, high = points[:3].min(axis=1), points[:3].max(axis=1)
     gap = np.linalg.norm(a.vectors - a.vectors.clip(low, high), axis=1)
     near = np.flatnonzero((a.outer > a.inner) & (gap <= reach))
 
     if sources.z_bin is None:
-        place, by_bin = sky.q, np.empty((len(scale), 0))
+        place, by_bin = sky.q, np.empty((len(near), 0))
     else:
-        place, by_bin = sources.z_bin.astype(float), sky.mean * scale[:, None]
+        place, by_bin = sources.z_bin.astype(float), (sky.mean * scale[:, None]).take(near, axis=0)
     w, cells = sources.weight, sky.index.cells()
     rows = np.vstack([points, w * sources.e1, w * sources.e2, w * sources.response, place])
-    lenses = np.vstack([a.vectors.T, reach, a.z + a.min_dz, sky.strength * scale, sky.q_lens])
+    lenses = np.vstack([a.vectors.T, reach, a.z + a.min_dz, sky.strength * scale, sky.q_lens, sign])
     edges = squared_chord(np.clip(angles[near], a.inner[near, None], a.outer[near, None]))
     crowded = [
         np.arange(cells[i], cells[i + 1], _ROW) for i in np.flatnonzero(np.diff(cells) > _ROW)
     ]
+    starts = np.unique(np.concatenate([cells, *crowded]))
 
     rings = angles.shape[1] - 1
+    slot = np.zeros(len(w), np.uint32) if slot is None else slot
     sums, shared = np.zeros((len(near), rings, 6)), np.zeros((rings, rings))
-    own = lenses.take(near, axis=1), edges, by_bin.take(near, axis=0)
-    _add_cells(np.unique(np.concatenate([cells, *crowded])), rows, w, *own, sums, shared)
-    return near, sums, shared
+    mapped = np.zeros((rings, slot.max() + 1, 2), np.float32)
+    _add_cells(
+        starts, rows, w, lenses.take(near, axis=1), edges, by_bin, slot, sums, shared, mapped
+    )
+    return RingSums(near, sums, shared, mapped.view(np.complex64)[:, 1:, 0])

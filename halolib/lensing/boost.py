@@ -1,0 +1,177 @@
+"""The boost factor, which makes up for a lens's own galaxies among its sources.
+
+Such members are not lensed, so they dilute the mean shear by B = n/n_expected, where n is the
+weighted number of sources in a ring. Multiplying the shear by B undoes that.
+
+An excess must not be mistaken for what masks and cut-outs do, which also leave more sources near a
+lens than in the footprint at large. So the expected number comes from a map of the sources. Near
+any hole or edge it is what was observed, and only in the open is it the mean just beyond the lens's
+reach. Taking that nearby also keeps a survey's changes of depth out.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from astropy.table import Table
+
+from halolib.arrays import Array, Indices, Mask
+from halolib.catalogues.cleaning import load_columns, require
+from halolib.catalogues.columns import floats
+from halolib.catalogues.footprint import Footprint
+from halolib.catalogues.sky import unit_vectors
+from halolib.errors import HalolibWarning, InputError
+from halolib.lensing.cuts import Apertures
+from halolib.lensing.engine.pairs import Sources
+from halolib.lensing.source_map import COUNT, SourceMap
+from halolib.seeds import random_stream
+
+#: An excess is significant at this many times its Poisson error, on top of `LEAST_EXCESS`.
+SIGMAS, LEAST_EXCESS = 4, 0.015
+
+_MEMBERS_REACH = 1.0, 2.0  # Mpc: members end at the outer cut, if that is within this range
+_SOURCES_IN_A_HOLE = 10  # an empty square that should hold so many is masked
+
+
+def is_prediction(sources: Sources) -> bool:
+    """Whether every shape is a model's, from `lens_sources`. No member has diluted those."""
+    return isinstance(sources, Table) and sources.meta.get("predicted_rows") == len(sources)
+
+
+def wants_boost(boost: bool | None, sources: Sources, nz: object, randoms: Table | None) -> bool:
+    """Whether to look for members: by default, among sources with an `nz`, or given `randoms`."""
+    if boost is None:
+        return (nz is not None or randoms is not None) and not is_prediction(sources)
+    return boost
+
+
+def random_apertures(apertures: Apertures, randoms: Table) -> tuple[Apertures, Indices]:
+    """Apertures about the `randoms`, and the lens whose redshift and cuts each has borrowed."""
+    table = load_columns(randoms, ("ra", "dec"), None)[0]
+    require(table, ("ra", "dec"), "randoms")
+    ra, dec = floats(table, "ra"), floats(table, "dec")
+    if not (len(ra) and np.isfinite(ra).all() and np.all(np.abs(dec) <= 90)):
+        raise InputError("`randoms` needs at least one row, and an ra and a dec in every row.")
+    twin = np.resize(random_stream(0, "twins of randoms").permutation(len(apertures.z)), len(ra))
+    moved = replace(apertures.take(twin), ra=ra % 360, dec=dec, vectors=unit_vectors(ra, dec))
+    return moved, twin
+
+
+class _Census:
+    """Sums over the map about each lens, which say how many sources its rings should hold."""
+
+    def __init__(self, sources: SourceMap, edges: Array, footprint: Footprint | None) -> None:
+        apertures, side = sources.apertures, sources.grid.side
+        distance = np.maximum(apertures.distance, 1e-9)
+        reach = np.maximum(
+            np.clip(sources.radius * distance, *_MEMBERS_REACH) / distance, 1.5 * side
+        )
+        beyond = np.outer(reach * (sources.radius > 0), [0.6, 1, 2])
+        self.open_area, self.by_holes = np.zeros((2, len(edges), edges.shape[1] - 1))
+        area, count = np.zeros((2, len(edges), 2))
+        pairs = chance_pairs = 0.0
+        for patch in sources.grid.patches:
+            x, y, z = patch.vectors
+            ra, dec = np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arcsin(z.clip(-1, 1)))
+            counts = patch.image(sources[COUNT])
+            clear = _far_from_holes(counts, sources.per_pixel)
+            if footprint:
+                clear &= footprint.contains(ra, dec)
+            room = apertures.footprint.distance_to_edge(ra, dec) if apertures.footprint else None
+            self.open_area += patch.integrate(clear * 1.0, edges, room)
+            self.by_holes += patch.integrate(counts * ~clear, edges, room)
+            area += patch.integrate(clear * 1.0, beyond)
+            count += patch.integrate(counts * clear, beyond)
+            pairs += counts[clear] @ (counts[clear] - 1)
+            chance_pairs += counts[clear].sum() ** 2 / max(clear.sum(), 1)
+        #: The excess of sources about each other, within a pixel.
+        self.clumping = max(pairs / chance_pairs - 1, 0) if chance_pairs else 0.0
+        cut_out = area[:, 1] < area[:, 0]  # then the rim of the annulus has to serve
+        #: The sources that set each lens's density, and their number in a pixel.
+        self.reference = count[:, 1] + cut_out * count[:, 0]
+        self.density = self.reference / np.maximum(area[:, 1] + cut_out * area[:, 0], 1e-9)
+
+
+def _far_from_holes(counts: Array, per_pixel: float) -> Mask:
+    from scipy.ndimage import maximum_filter
+
+    width = int(np.ceil(np.sqrt(_SOURCES_IN_A_HOLE / max(per_pixel, 0.01))))
+    holes = maximum_filter(counts, width, mode="constant") == 0
+    return ~maximum_filter(holes, 2 * width + 1, mode="constant", cval=True)
+
+
+@dataclass(frozen=True)
+class Excess:
+    """n/n_expected − 1 in each ring, its Poisson `error`, and whether it is `significant`."""
+
+    value: Array
+    error: Array
+    significant: bool
+
+    @classmethod
+    def of(
+        cls,
+        sources: SourceMap,
+        observed: Array,
+        edges: Array,
+        footprint: Footprint | None,
+        importance: Array,
+    ) -> "Excess":
+        """Compare Σws², `observed` for each lens between the angles `edges`, with the map's.
+
+        Lenses count by their `importance`. The excess inside some ring must be larger than chance,
+        and larger than that of sources about each other, which small masks also make.
+        """
+        census, depth = _Census(sources, edges, footprint), sources.depth
+        importance = importance * (census.reference > 0)
+        in_the_open = census.density[:, None] * census.open_area
+        counts, worth = in_the_open + census.by_holes, importance * depth.weight
+        found, expected = importance @ observed, worth @ counts
+        variance = (importance**2 * depth.variance) @ counts
+
+        inside, inside_variance = np.cumsum(expected), np.cumsum(variance)
+        from_density = (worth**2 / np.maximum(census.reference, 1)) @ in_the_open.cumsum(
+            axis=1
+        ) ** 2
+        least = inside * (1 + LEAST_EXCESS + census.clumping)
+        least += SIGMAS * np.sqrt(inside_variance + from_density)
+        significant = np.any((np.cumsum(found) > least) & (inside**2 > 20 * inside_variance))
+        known = np.where(expected > 0, expected, np.nan)
+        return cls(found / known - 1, np.sqrt(variance) / known, bool(significant))
+
+    def by_randoms(
+        self,
+        sources: SourceMap,
+        observed: Array,
+        about_randoms: Array,
+        edges: Array,
+        twin: Indices,
+        importance: Array,
+    ) -> "Excess":
+        """The same excess, with its size from the sums about random points."""
+        worth = np.diff(edges**2) * sources.depth.weight[:, None]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            share = importance @ worth / (importance[twin] @ worth[twin])
+            expected = importance[twin] @ about_randoms * share
+            value = importance @ observed / np.where(expected > 0, expected, np.nan) - 1
+        return replace(self, value=value, error=self.error * np.sqrt(1 + len(worth) / len(twin)))
+
+    def factor(self, can_correct: bool) -> Array:
+        """B in each ring: the best fit that never rises outwards, or 1 if nothing is corrected."""
+        known = np.isfinite(self.value) & (self.error > 0)
+        if not (self.significant and known.any()):
+            return np.ones(len(known))
+        from scipy.optimize import isotonic_regression
+
+        trust = self.error[known] ** -2
+        falling = isotonic_regression(self.value[known], weights=trust, increasing=False).x
+        factor = 1 + np.interp(np.arange(len(known)), np.flatnonzero(known), falling.clip(0))
+        if can_correct:
+            return factor
+        message = (
+            f"There are up to {factor.max() - 1:.0%} more sources near the lenses than further "
+            "out. If they are members, the masses are too low. To correct for them, give "
+            "footprint= (the sky that the sources cover) or randoms=; to leave them, boost=False."
+        )
+        warnings.warn(message, HalolibWarning, stacklevel=4)
+        return np.ones(len(known))
