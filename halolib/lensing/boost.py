@@ -123,16 +123,16 @@ class Excess:
         and larger than that of sources about each other, which small masks also make.
         """
         census, depth = _Census(sources, edges, footprint), sources.depth
-        importance = importance * (census.reference > 0)
         in_the_open = census.density[:, None] * census.open_area
-        counts, worth = in_the_open + census.by_holes, importance * depth.weight
-        found, expected = importance @ observed, worth @ counts
-        variance = (importance**2 * depth.variance) @ counts
+        counts = in_the_open + census.by_holes
+        # Pixels blur an edge, so a ring that runs along one says nothing.
+        importance = importance[:, None] * (in_the_open > 0.7 * counts)
+        worth = importance * depth.weight[:, None]
+        found, expected = np.sum(importance * observed, axis=0), np.sum(worth * counts, axis=0)
+        variance = depth.variance @ (importance**2 * counts)
 
         inside, inside_variance = np.cumsum(expected), np.cumsum(variance)
-        from_density = (worth**2 / np.maximum(census.reference, 1)) @ in_the_open.cumsum(
-            axis=1
-        ) ** 2
+        from_density = 1 / np.maximum(census.reference, 1) @ np.cumsum(worth * in_the_open, 1) ** 2
         least = inside * (1 + LEAST_EXCESS + census.clumping)
         least += SIGMAS * np.sqrt(inside_variance + from_density)
         significant = np.any((np.cumsum(found) > least) & (inside**2 > 20 * inside_variance))
@@ -154,7 +154,10 @@ class Excess:
             share = importance @ worth / (importance[twin] @ worth[twin])
             expected = importance[twin] @ about_randoms * share
             value = importance @ observed / np.where(expected > 0, expected, np.nan) - 1
-        return replace(self, value=value, error=self.error * np.sqrt(1 + len(worth) / len(twin)))
+            variance = importance**2 * sources.depth.variance @ (np.pi * np.diff(edges**2))
+            variance *= sources.grid.side**2 / sources.per_pixel * (1 + len(worth) / len(twin))
+            error = np.sqrt(variance) / (np.pi * importance @ worth)
+        return replace(self, value=value, error=error)
 
     def factor(self, can_correct: bool) -> Array:
         """B in each ring: the best fit that never rises outwards, or 1 if nothing is corrected."""
@@ -165,7 +168,7 @@ class Excess:
 
         trust = self.error[known] ** -2
         falling = isotonic_regression(self.value[known], weights=trust, increasing=False).x
-        factor = 1 + np.interp(np.arange(len(known)), np.flatnonzero(known), falling.clip(0))
+        factor = 1 + np.interp(np.arange(len(known)), np.flatnonzero(known), falling.clip(0), right=0)
         if can_correct:
             return factor
         message = (

@@ -17,6 +17,18 @@ def amplitude(likelihood: LensingLikelihood, log_masses: ArrayLike) -> tuple[flo
 
     Unlike a mass it can be negative, so with no signal A over its error is a unit Gaussian. Scaling
     the shear by A in Han's Eq. 20 gives A (TS + S) − A² S, where S is the TS without noise.
+
+    Parameters
+    ----------
+    likelihood : LensingLikelihood
+        The shapes.
+    log_masses : array_like
+        One log mass in Msun for each lens, or one for all.
+
+    Returns
+    -------
+    amplitude, error : float
+        The error includes structure along the line of sight, if the likelihood's errors do.
     """
     expected = likelihood.noise_free(log_masses).ts(log_masses)
     if not expected > 0:
@@ -27,7 +39,18 @@ def amplitude(likelihood: LensingLikelihood, log_masses: ArrayLike) -> tuple[flo
 
 
 def turned_shapes(sources: Table) -> Table:
-    """The sources with every shape turned by 45°, which swaps tangential and cross shear."""
+    """The sources with every shape turned by 45°, which swaps tangential and cross shear.
+
+    Parameters
+    ----------
+    sources : astropy.table.Table
+        From `read_sources`.
+
+    Returns
+    -------
+    astropy.table.Table
+        A copy, in the same convention.
+    """
     sources = read_sources(sources)
     turned = sources.copy(copy_data=False)
     for names in [("e1", "e2"), ("c1", "c2")]:
@@ -70,13 +93,37 @@ def random_centres(lenses: Table, footprint: Footprint, seed: int = 0, copies: i
 
 
 def other_centres(lenses: Table) -> list[str]:
-    """Each NAME for which the lenses have another centre, in ``ra_NAME`` and ``dec_NAME``."""
+    """Each NAME for which the lenses have another centre, in ``ra_NAME`` and ``dec_NAME``.
+
+    Parameters
+    ----------
+    lenses : astropy.table.Table
+        Any table of lenses.
+
+    Returns
+    -------
+    list of str
+        The names, for `recentred`.
+    """
     names = [column[3:] for column in lenses.colnames if column.startswith("ra_")]
     return [name for name in names if f"dec_{name}" in lenses.colnames]
 
 
 def recentred(lenses: Table, name: str) -> Table:
-    """The same lenses about one of their `other_centres`, such as "light" or "xray"."""
+    """The same lenses about one of their `other_centres`, such as "light" or "xray".
+
+    Parameters
+    ----------
+    lenses : astropy.table.Table
+        With ``ra_NAME`` and ``dec_NAME`` in degrees.
+    name : str
+        That NAME.
+
+    Returns
+    -------
+    astropy.table.Table
+        A copy with those as ``ra`` and ``dec``.
+    """
     if name not in other_centres(lenses):
         raise InputError(f"The lenses' other centres are {other_centres(lenses)}, not {name!r}.")
     return _moved(lenses, floats(lenses, f"ra_{name}"), floats(lenses, f"dec_{name}"))

@@ -247,9 +247,9 @@ def _sum_chunk(layout: Layout, grid: SkyGrid | None, over_errors: bool, chunk: C
 def compress(
     layout: Layout,
     chunks: list[Chunk],
+    source_map: SourceMap | None = None,
     *,
     over_errors: bool = False,
-    source_map: SourceMap | None = None,
     client: Any = None,
 ) -> Compressed:
     """Sum b and F over the chunks, and fill the `source_map` on the way.
@@ -283,7 +283,7 @@ def compress(
         efficiency=totals["ws3"] / np.where(square > 0, square, 1),
         n_pairs=totals["pairs"],
         saturation=totals["saturation"] / totals["rows"],
-        noise_ratio=totals["noise"].ratio(),
+        noise_ratio=totals["noise"].ratio(source_map.lensed_share if source_map else 0),
         sum_ws=totals["ws"],
         sum_ws2=totals["ws2"],
     )

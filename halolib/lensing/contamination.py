@@ -1,4 +1,4 @@
-"""What the likelihood leaves out: members among the sources, and correlated matter (Han App. B)."""
+"""Members of the lenses among their sources, counted as in Han's Appendix B.1."""
 
 from dataclasses import replace
 
@@ -45,10 +45,31 @@ def source_excess(
 ) -> Table:
     """ξ = n/n_random − 1 for the sources that seem to lie `min_dz` behind the lenses (Han B.1).
 
-    Each source is copied to `oversample` random places in the `footprint`, with its redshift. The
-    columns are the middle ``r`` of each bin between the physical radii `edges`, ``excess``, its
-    ``error`` from a bootstrap over `patches` of sky, and ``n_pairs``. A bin with no random source
-    is masked.
+    The sources are counted in rings, and again after being scattered over the footprint. That takes
+    no account of masks; the ``excess`` of a `stack` does.
+
+    Parameters
+    ----------
+    lenses, sources : astropy.table.Table
+        From `read_lenses` and `read_sources`.
+    footprint : Footprint
+        The sky that the sources cover.
+    edges : astropy.units.Quantity
+        The rings' physical radii. Bare numbers are Mpc.
+    min_dz : float
+        The redshift cut of `Cuts`.
+    oversample : int
+        How many random places each source is copied to, with its redshift.
+    patches : int
+        How many patches of sky the bootstrap draws from.
+    seed : int
+        For the places and the bootstrap.
+
+    Returns
+    -------
+    astropy.table.Table
+        Each ring's middle ``r`` in Mpc, ``excess``, its ``error``, and ``n_pairs``. A ring with no
+        random source is masked.
     """
     lenses, radii = read_lenses(lenses), np.array(u.Quantity(edges, u.Mpc).value, float, ndmin=1)
     if len(radii) < 2 or radii[0] <= 0 or not np.all(np.diff(radii) > 0):
@@ -73,28 +94,3 @@ def source_excess(
         },
         meta={"min_dz": min_dz},
     )
-
-
-def two_halo_excess_surface_density(
-    r: ArrayLike, z: ArrayLike, cosmology: FLRW = DEFAULT_COSMOLOGY
-) -> u.Quantity:
-    """The physical ΔΣ of the matter that is correlated with a halo of unit bias, in linear theory.
-
-    It is (1 + z)² ρ̄ ∫ k P(k, z) J₂(kR) dk/2π, where ρ̄ is today's mean density and R = (1 + z) `r`
-    is the comoving radius, up to 50 Mpc. Multiply by `halos.halo_bias`. Arguments broadcast.
-    """
-    z = np.asarray(z, float)
-    comoving = u.Quantity(r, u.Mpc, copy=None).value * (1 + z)
-    if np.any((comoving <= 0) | (comoving > 50)):
-        raise InputError("The two-halo term is tabulated from 0 to 50 comoving Mpc.")
-    grid = np.geomspace(1e-2, 50, 60)
-    ln_x, step = np.linspace(-9, 7, 8000, retstep=True)  # x = kR
-    x = np.exp(ln_x)
-    ln_k = np.linspace(-13, 12, 1500)
-    ln_power = np.log(halos.matter_power(np.exp(ln_k), 0, cosmology))
-    power = np.exp(np.interp(ln_x - np.log(grid)[:, None], ln_k, ln_power))
-    # The taper stops the last oscillations of J₂ from leaving a remainder.
-    today = power @ (x**2 * special.jv(2, x) * np.exp(-((x / 400) ** 2))) * step / grid**2
-    today *= mean_density(0, cosmology) / (2e12 * np.pi)
-    profile = np.exp(np.interp(np.log(comoving), np.log(grid), np.log(today)))
-    return profile * (halos.growth_factor(z, cosmology) * (1 + z)) ** 2 << SURFACE_DENSITY

@@ -110,10 +110,10 @@ class LensingLikelihood(Likelihood):
         self._sources, self._client = prepared(sources), client
         self._chunks = source_chunks(self._sources, client)
         source_map = SourceMap(self.layout.apertures, source_count(self._sources))
-        data = compress(self.layout, self._chunks, source_map=source_map, client=client)
+        data = compress(self.layout, self._chunks, source_map, client=client)
         if finer := source_map.finer(data.n_pairs > 0):
             source_map = finer
-            data = compress(self.layout, self._chunks, source_map=finer, client=client)
+            data = compress(self.layout, self._chunks, finer, client=client)
         self._profiles = self._profiles_for(data)
 
         # Haloes that fill their apertures are a fair template for any signal.
@@ -267,7 +267,7 @@ class LensingLikelihood(Likelihood):
         data = self.compressed
         if systematics.photo_z:
             data = compress(self.layout, self._chunks, over_errors=True, client=self._client)
-            data = self._boosted(data)
+            data = replace(self._boosted(data), noise_ratio=self.compressed.noise_ratio)
         profiles, offsets = self._profiles_for(data), systematics.offset_scale(self.lenses)
         if offsets.any():
             profiles = profiles.offset_averaged(offsets)
@@ -309,10 +309,8 @@ class LensingLikelihood(Likelihood):
         apertures, log_mass = self.layout.apertures, np.clip(fit.log_masses, *LOG_MASS_RANGE)
         inner = apertures.inner * apertures.distance
         sigma = self.halo.surface_density(inner, log_mass, apertures.z, self.cosmology).value
-        strong, v = (
-            sigma * self.compressed.efficiency > MAX_CONVERGENCE,
-            self._node_values(log_mass),
-        )
+        strong = sigma * self.compressed.efficiency > MAX_CONVERGENCE
+        v = self._node_values(log_mass)
         signal = np.sum(v * (self.compressed.matrix @ v), axis=1)
         if signal[strong].sum() > 0.05 * signal.sum():  # a stray lens in thousands moves nothing
             message = (

@@ -35,18 +35,19 @@ class NoiseSums:
             self.relative or other.relative,
         )
 
-    def ratio(self) -> float:
+    def ratio(self, lensed_share: float = 0.0) -> float:
         """The variance of the shapes over the variance that their weights imply.
 
         Relative weights imply nothing, so it is measured. A stated noise is believed, unless the
-        shapes scatter more than chance and their own lensing explain. Less scatter is let pass, so
-        that a model's shapes, which have no noise, keep the errors of the survey.
+        shapes scatter more than chance and the `lensed_share` of their variance explain. Less
+        scatter is let pass, so that a model's shapes, which have no noise, keep the survey's errors.
         """
         ratio = float(self.measured / self.implied)
         chance = np.sqrt(self.squares) / self.implied
         if self.relative:
             return ratio
-        if ratio < 1.03 + 4 * chance:
+        ratio *= 1 - lensed_share
+        if ratio < 1.05 + 4 * chance:
             return 1.0
         if ratio > 1.2:
             message = (

@@ -12,18 +12,57 @@ Shapes = NDArray[np.complex128]
 
 
 def distortion(axis_ratio: ArrayLike, angle: ArrayLike) -> Shapes:
-    """χ = (1 − q²)/(1 + q²) e^{2iφ} (Eq. 3), for a major axis `angle` degrees from x towards y."""
+    """χ = (1 − q²)/(1 + q²) e^{2iφ} (Eq. 3), for a major axis `angle` degrees from x towards y.
+
+    Parameters
+    ----------
+    axis_ratio : array_like
+        q, the minor axis over the major.
+    angle : array_like
+        In degrees.
+
+    Returns
+    -------
+    numpy.ndarray
+        χ₁ + iχ₂.
+    """
     q = np.asarray(axis_ratio, float)
     return (1 - q**2) / (1 + q**2) * np.exp(2j * np.radians(angle))
 
 
 def in_rotated_frame(shape: ArrayLike, angle: ArrayLike) -> Shapes:
-    """The same shape, measured from axes turned by `angle` degrees from x towards y (Eq. 4–5)."""
+    """The same shape, measured from axes turned by `angle` degrees from x towards y (Eq. 4–5).
+
+    Parameters
+    ----------
+    shape : array_like
+        χ₁ + iχ₂.
+    angle : array_like
+        In degrees.
+
+    Returns
+    -------
+    numpy.ndarray
+        χ₁ + iχ₂ in the new frame.
+    """
     return np.asarray(shape) * np.exp(-2j * np.radians(angle))
 
 
 def sheared(shape: ArrayLike, g: ArrayLike) -> Shapes:
-    """A distortion after the reduced shear `g`, exactly. To first order in g this is Eq. 6."""
+    """A distortion after the reduced shear `g`, exactly. To first order in g this is Eq. 6.
+
+    Parameters
+    ----------
+    shape : array_like
+        The intrinsic distortion χ₁ + iχ₂.
+    g : array_like
+        The reduced shear g₁ + ig₂.
+
+    Returns
+    -------
+    numpy.ndarray
+        The observed distortion.
+    """
     chi, g = np.asarray(shape, complex), np.asarray(g, complex)
     return (chi + 2 * g + g**2 * chi.conj()) / (1 + np.abs(g) ** 2 + 2 * (g * chi.conj()).real)
 
@@ -32,6 +71,20 @@ def responsivity(shape: ArrayLike, sigma_e: ArrayLike, shape_noise: float) -> fl
     """ℛ from measured distortions, each weighted by its inverse variance (Eq. 43).
 
     Its expected value is 1 − `shape_noise`² (Eq. 8), which is what fits and stacks use.
+
+    Parameters
+    ----------
+    shape : array_like
+        The distortions χ₁ + iχ₂.
+    sigma_e : array_like
+        The measurement error of one component.
+    shape_noise : float
+        The intrinsic scatter of one component.
+
+    Returns
+    -------
+    float
+        ℛ, so that the mean distortion is 2ℛ times the shear.
     """
     size, error = np.broadcast_arrays(np.abs(shape), sigma_e)
     f = shape_noise**2 / (shape_noise**2 + error**2)

@@ -156,6 +156,15 @@ class SourceMap:
         count = self[COUNT]
         return float(np.sum(count * (count - 1)) / max(count.sum(), 1))
 
+    @property
+    def lensed_share(self) -> float:
+        """The share of the shapes' variance that neighbours in a pixel have in common."""
+        products = np.sum(self[E1] ** 2 + self[E2] ** 2 - self[E_SQUARED])
+        pairs = np.sum(self[WEIGHT] ** 2 - self[WEIGHT_SQUARED])
+        if self.per_pixel < 0.1 or not (pairs > 0 and products > 0):
+            return 0.0
+        return float(products / pairs * self[WEIGHT_SQUARED].sum() / self[E_SQUARED].sum())
+
     @functools.cached_property
     def depth(self) -> Depth:
         """What one source is worth to each lens, on average."""

@@ -157,7 +157,7 @@ def stack(
             )
         factor = excess.factor(can_correct=footprint is not None or randoms is not None)
 
-    shape_noise = totals.shared * totals.noise.ratio()
+    shape_noise = totals.shared * totals.noise.ratio(source_map.lensed_share)
     along, across = shape_noise, shape_noise
     measurable = np.zeros(len(r), bool)
     if structure and not empty.all():

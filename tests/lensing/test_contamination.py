@@ -11,7 +11,8 @@ import halolib as hl
 from halolib import halos
 from halolib.cosmology import DEFAULT_COSMOLOGY, mean_density
 from halolib.errors import InputError
-from halolib.lensing.contamination import source_excess, two_halo_excess_surface_density
+from halolib.lensing.contamination import source_excess
+from halolib.lensing.two_halo import two_halo_excess_surface_density
 from halolib.lensing.simulate import unlensed_sources
 
 FIELD = hl.Footprint([(358, 2, -1, 1)])
