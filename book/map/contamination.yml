@@ -1,7 +1,7 @@
 items:
 - item: Han B.2
   what: The two-halo term
-  function: halolib.lensing.contamination.two_halo_excess_surface_density
+  function: halolib.lensing.two_halo.two_halo_excess_surface_density
   test: tests/lensing/test_contamination.py::test_two_halo_term_equals_the_projected_correlation_function
 - item: Han Fig. 13
   what: Group members among the sources

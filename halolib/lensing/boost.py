@@ -168,7 +168,9 @@ class Excess:
 
         trust = self.error[known] ** -2
         falling = isotonic_regression(self.value[known], weights=trust, increasing=False).x
-        factor = 1 + np.interp(np.arange(len(known)), np.flatnonzero(known), falling.clip(0), right=0)
+        factor = 1 + np.interp(
+            np.arange(len(known)), np.flatnonzero(known), falling.clip(0), right=0
+        )
         if can_correct:
             return factor
         message = (

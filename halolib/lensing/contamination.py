@@ -4,21 +4,16 @@ from dataclasses import replace
 
 import astropy.units as u
 import numpy as np
-from astropy.cosmology import FLRW
 from astropy.table import Table
-from numpy.typing import ArrayLike
-from scipy import special
 
-from halolib import halos
 from halolib.arrays import Array
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
 from halolib.catalogues.sources import SourceArrays, read_sources, source_arrays
-from halolib.cosmology import DEFAULT_COSMOLOGY, cosmology_of, mean_density
+from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.engine.pairs import Sky, take
-from halolib.lensing.nfw import SURFACE_DENSITY
 from halolib.lensing.noise import bootstrap_error
 from halolib.seeds import random_stream
 

@@ -40,7 +40,7 @@ class NoiseSums:
 
         Relative weights imply nothing, so it is measured. A stated noise is believed, unless the
         shapes scatter more than chance and the `lensed_share` of their variance explain. Less
-        scatter is let pass, so that a model's shapes, which have no noise, keep the survey's errors.
+        scatter is let pass, so that a model's shapes, which have none, keep the survey's errors.
         """
         ratio = float(self.measured / self.implied)
         chance = np.sqrt(self.squares) / self.implied

@@ -12,8 +12,8 @@ from halolib import halos
 from halolib.cosmology import DEFAULT_COSMOLOGY, mean_density
 from halolib.errors import InputError
 from halolib.lensing.contamination import source_excess
-from halolib.lensing.two_halo import two_halo_excess_surface_density
 from halolib.lensing.simulate import unlensed_sources
+from halolib.lensing.two_halo import two_halo_excess_surface_density
 
 FIELD = hl.Footprint([(358, 2, -1, 1)])
 EDGES = [0.1, 0.3, 1.0] * u.Mpc
@@ -60,7 +60,7 @@ def test_two_halo_term_equals_the_projected_correlation_function():
     expected = (inside / radii**2 - sigma) * (1 + z) ** 2
     ours = two_halo_excess_surface_density(radii / (1 + z), z).value
     assert ours[radii > 0.1] == pytest.approx(expected[radii > 0.1], rel=0.02)
-    with pytest.raises(InputError, match="50"):
+    with pytest.raises(InputError, match="100"):
         two_halo_excess_surface_density(100, z)
 
 

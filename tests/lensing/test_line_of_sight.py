@@ -56,7 +56,7 @@ def test_structure_widens_every_error_and_moves_no_fit(sky):
         clean = lensing.NO_SYSTEMATICS
         errors = [
             fit.errors["log_mass"],
-            likelihood.sample(fit).samples.std(),
+            likelihood.sample(fit).errors["log_mass"],
             likelihood.calibrate(fit, clean, 300, progress=False).errors["log_mass"],
             likelihood.marginalise(hl.PowerLaw(), clean).errors["log_mass"],
         ]
