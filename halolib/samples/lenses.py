@@ -105,7 +105,7 @@ class LensSample:
         -------
         LensingLikelihood
         """
-        names = "lenses", "sources", "cuts", "halo", "cosmology"
+        names = "lenses", "sources", "cuts", "halo", "cosmology", "footprint"
         return LensingLikelihood(**{name: getattr(self, name) for name in names} | changes)
 
 
