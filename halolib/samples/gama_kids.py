@@ -17,7 +17,7 @@ from halolib.published.tables import published_table
 from halolib.published.units import from_paper
 
 _BINNED_BY = {"luminosity": "LumB", "dynamical_mass": "MassA"}
-_MIN_MEMBERS, _MIN_Z, _MIN_DZ = 5, 0.02, 0.1
+MIN_MEMBERS, MIN_Z, _MIN_DZ = 5, 0.02, 0.1
 
 
 def gama_kids_profiles(by: str = "luminosity") -> Table:
@@ -34,7 +34,7 @@ def gama_kids_profiles(by: str = "luminosity") -> Table:
         As from `read_profiles`: twelve physical rings from 0.05 to 3 Mpc in each bin.
     """
     table = published_table("kids1000_gama_profiles")
-    return read_profiles(table[np.isin(table["bin"], _bins(by)["bin"])])
+    return read_profiles(table[np.isin(table["bin"], kids_bins(by)["bin"])])
 
 
 def gama_kids_lenses(by: str = "luminosity", cosmology: FLRW = DEFAULT_COSMOLOGY) -> Table:
@@ -54,7 +54,7 @@ def gama_kids_lenses(by: str = "luminosity", cosmology: FLRW = DEFAULT_COSMOLOGY
         ``bin``, the lensing ``weight``, ``luminosity`` (``LumB``), ``log_mass_dynamical``
         (``MassAfunc``) and ``log_mass_a`` (``MassA``, by which the mass bins were made).
     """
-    bins, groups = _bins(by), _rich_groups()
+    bins, groups = kids_bins(by), _rich_groups()
     with np.errstate(divide="ignore"):
         logs = {name: np.log10(floats(groups, name)) for name in ("LumB", "MassA", "MassAfunc")}
     edges = np.append(bins["log_min"], bins["log_max"][-1])
@@ -66,14 +66,15 @@ def gama_kids_lenses(by: str = "luminosity", cosmology: FLRW = DEFAULT_COSMOLOGY
     lenses["ra"], lenses["dec"] = groups["BCGRA"] * u.deg, groups["BCGDec"] * u.deg
     lenses["z"], lenses["n_members"] = groups["Zfof"], groups["Nfof"]
     lenses["bin"] = np.asarray(bins["bin"])[np.where(inside, place, 0)]
-    lenses["weight"] = _kids_weights(floats(groups, "Zfof"), cosmology_of(bins))
+    lenses["weight"] = kids_weights(floats(groups, "Zfof"), cosmology_of(bins))
     lenses["luminosity"] = from_paper(groups["LumB"], "luminosity", cosmology) * u.Lsun
     for ours, theirs in {"log_mass_dynamical": "MassAfunc", "log_mass_a": "MassA"}.items():
         lenses[ours] = np.ma.masked_invalid(from_paper(logs[theirs], "log_mass", cosmology))
     return lenses[inside]
 
 
-def _bins(by: str) -> Table:
+def kids_bins(by: str) -> Table:
+    """The published bins, with their edges in GAMA's own units."""
     if by not in _BINNED_BY:
         raise InputError(f"The groups are binned by one of {list(_BINNED_BY)}, not {by!r}.")
     bins = published_table("kids1000_gama_bins")
@@ -83,11 +84,11 @@ def _bins(by: str) -> Table:
 @cached
 def _rich_groups() -> Table:
     groups = gama_groups()
-    rich = (groups["Nfof"] >= _MIN_MEMBERS) & (groups["Zfof"] >= _MIN_Z)
+    rich = (groups["Nfof"] >= MIN_MEMBERS) & (groups["Zfof"] >= MIN_Z)
     return groups[rich & (groups["field"] != "G02")]
 
 
-def _kids_weights(z: Array, cosmology: FLRW) -> Array:
+def kids_weights(z: Array, cosmology: FLRW) -> Array:
     """Σ n_eff ⟨1/Σ_crit⟩²/(σ_e D_A)² over the source bins, for the share of each that is behind."""
     nz, weight = published_table("kids1000_nz"), np.zeros(len(z))
     edges = nz.meta["z_edges"]
