@@ -9,6 +9,7 @@ from halolib.samples.lenses import (
     mock_lens_sample,
     shapes_behind,
 )
+from halolib.samples.mass_scale import lensing_over_virial
 
 __all__ = [
     "LensSample",
@@ -17,6 +18,7 @@ __all__ = [
     "gama_kids_lenses",
     "gama_kids_profiles",
     "lens_sample",
+    "lensing_over_virial",
     "mock_groups",
     "mock_lens_sample",
     "mock_sample",
