@@ -57,7 +57,7 @@ class MassGrids:
         mean, width, _ = self._prior(start)
         self.present = np.isfinite(problem.relation.predict(start[: len(problem.names)])[0])
         self.grid, self.square = np.empty((2, len(b), _POINTS))
-        self.profiles = np.empty((*b.shape, _POINTS))
+        self.profiles = np.empty((*b.shape, _POINTS), np.float32)  # sweeps wait on memory
         self._regrid(np.arange(len(b)), mean - 7 * width, mean + 7 * width)
         self.v, self.log_z = np.zeros_like(b), np.zeros(len(b))
 

@@ -8,6 +8,16 @@ from halolib.lensing.engine.parallel import kernel
 
 
 @kernel
+def _falling_exp(x: float) -> float:
+    """exp(x) for x ≤ 0, good to 10⁻¹¹ of its peak. Unlike the library's, it vectorises."""
+    y = max(x, -200.0) / 256
+    value = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y / 720)))))
+    for _ in range(8):
+        value *= value
+    return value
+
+
+@kernel
 def sweep(
     start: Indices,
     columns: Indices,
@@ -42,20 +52,28 @@ def sweep(
             pull[k] = total
             for g in range(points):
                 p[g] += total * profiles[lens, k, g]
-        top, total = p.max(), 0.0
+        top, total = p[0], 0.0
         for g in range(points):
-            p[g] = np.exp(max(p[g] - top, -200.0))
+            top = p[g] if p[g] > top else top
+        for g in range(points):
+            p[g] = _falling_exp(p[g] - top)
             total += p[g]
-        drawn, below = 0, 0.0
         for g in range(points):
             p[g] /= total
             probability[lens, g] += p[g]
-            below += p[g]
-            drawn += below < uniform[lens]
+
+        if uniform[lens] >= 0:
+            drawn, below = 0, p[0]
+            while below < uniform[lens] and drawn < points - 1:
+                drawn += 1
+                below += p[drawn]
+            for k in range(nodes):
+                v[lens, k] = profiles[lens, k, drawn]
+            continue
         log_z[lens] = top + np.log(total)
         for k in range(nodes):
             mean = 0.0
             for g in range(points):
                 mean += p[g] * profiles[lens, k, g]
             log_z[lens] -= pull[k] * mean
-            v[lens, k] = mean if uniform[lens] < 0 else profiles[lens, k, min(drawn, points - 1)]
+            v[lens, k] = mean
