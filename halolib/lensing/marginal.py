@@ -152,7 +152,7 @@ class MassGrids:
     def gibbs(self, values: Array, rng: np.random.Generator) -> Array:
         """The exact gradient of ln L, to Monte Carlo error. It leaves the exact mass posteriors."""
         self.mean_field(values)
-        sweeps = int(np.clip(200_000 // len(self.b), 60, 10_000))
+        sweeps = int(np.clip(20_000 // len(self.b), 24, 10_000))
         for attempt in range(4):
             own = self._own(values)
             for number in range(-sweeps // 10, sweeps):  # the negative ones are burn-in
