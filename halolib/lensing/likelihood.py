@@ -1,6 +1,7 @@
 """The source-by-source lensing likelihood of Han et al. (2015), and what can be asked of it."""
 
 import copy
+import functools
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 from halolib.arrays import Array, Indices
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
+from halolib.catalogues.response import SourceArrays
 from halolib.cosmology import cosmology_of
 from halolib.errors import HalolibWarning, InputError
 from halolib.lensing.boost import is_prediction, wants_boost
@@ -130,6 +132,7 @@ class LensingLikelihood(Likelihood):
             )
             self._factors = np.array(self.boost["boost"])
         self.compressed = self._boosted(data)
+        self._noise_free_values: Array | None = None
         self._structure = None
         if structure and not is_prediction(sources):
             self._structure = ScoreStructure(
@@ -179,8 +182,9 @@ class LensingLikelihood(Likelihood):
             Its `ts` is the expected signal-to-noise ratio squared (Eq. 22), and its fits are
             forecasts.
         """
-        other, b = copy.copy(self), self.compressed.matrix @ self._node_values(log_masses)
-        other.compressed = replace(self.compressed, b=b)
+        other = copy.copy(self)
+        other._noise_free_values = v = self._node_values(log_masses)
+        other.compressed = replace(self.compressed, b=self.compressed.matrix @ v)
         return other
 
     def calibrate(
@@ -264,10 +268,10 @@ class LensingLikelihood(Likelihood):
         -------
         MarginalFit
         """
-        data = self.compressed
-        if systematics.photo_z:
-            data = compress(self.layout, self._chunks, over_errors=True, client=self._client)
-            data = replace(self._boosted(data), noise_ratio=self.compressed.noise_ratio)
+        exact = isinstance(self._sources, SourceArrays) and self._sources.z_err is None
+        data = self._over_errors if systematics.photo_z and not exact else self.compressed
+        if self._noise_free_values is not None:
+            data = replace(data, b=data.matrix @ self._noise_free_values)
         profiles, offsets = self._profiles_for(data), systematics.offset_scale(self.lenses)
         if offsets.any():
             profiles = profiles.offset_averaged(offsets)
@@ -290,6 +294,12 @@ class LensingLikelihood(Likelihood):
         result = MarginalFit(model, self.halo.definition, named, covariance, lenses)
         warn_if_unconstrained(result.errors)
         return result
+
+    @functools.cached_property
+    def _over_errors(self) -> Compressed:
+        """`compressed` again, with each efficiency averaged over its source's redshift error."""
+        data = compress(self.layout, self._chunks, over_errors=True, client=self._client)
+        return replace(self._boosted(data), noise_ratio=self.compressed.noise_ratio)
 
     def _boosted(self, data: Compressed) -> Compressed:
         return boosted(data, self.layout, self._factors, self._template)

@@ -128,3 +128,18 @@ def test_one_lens_has_no_measured_scatter():
     likelihood = hl.LensingLikelihood(cluster, sources, hl.Cuts.annulus(0.3, 3))
     with pytest.raises(InputError, match="comes from about 1"):
         likelihood.marginalise(hl.PowerLaw(), hl.Systematics(centre_offset=0), fit_scatter=True)
+
+
+def test_a_forecast_ignores_the_shapes_even_with_redshift_errors():
+    likelihood, _ = survey(0, hl.Systematics(), n=800_000, thin=40)
+    result = likelihood.noise_free(14.2).marginalise(hl.PowerLaw(), hl.Systematics(True, 0, 0))
+    assert result.values["log_mass"] == pytest.approx(14.2, abs=0.002)
+
+
+def test_a_custom_halo_is_marginalised_like_any_other_and_not_calibrated(field):
+    custom = hl.CustomHalo.from_density(lambda x: 1 / (x * (1 + x) ** 2))
+    likelihood = hl.LensingLikelihood(field.lenses, field.sources, halo=custom, reduced_shear=False)
+    expected = field.likelihood.marginalise(MODEL).values
+    assert likelihood.marginalise(MODEL).values == pytest.approx(expected, abs=0.003)
+    with pytest.raises(InputError, match="NFW"):
+        likelihood.calibrate(likelihood.fit(MODEL))
