@@ -65,4 +65,4 @@ sphinx:
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     nb_merge_streams: true
-    smartquotes: false  # an example with curly quotes fails when it is pasted
+    smartquotes_action: D  # dashes only: an example with curly quotes fails when it is pasted

@@ -17,7 +17,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 import nbformat
-from playwright.sync_api import Browser, Error, Page, Route, sync_playwright
+from playwright.sync_api import BrowserContext, Error, Page, Route, sync_playwright
 
 from halolib.publishing.pages import LINK, read_notebook, tagged
 from halolib.publishing.report import web_page
@@ -161,7 +161,7 @@ def notebook_faults(path: Path) -> Iterator[str]:
                 yield f"dead link: {link[0]}"
 
 
-def visit_notebooks(browser: Browser, paths: list[Path]) -> dict[Path, dict[str, list[str]]]:
+def visit_notebooks(browser: BrowserContext, paths: list[Path]) -> dict[Path, dict[str, list[str]]]:
     """Each notebook's faults. For speed, the prose of a folder's notebooks is drawn as one page."""
     found = {path: {"faults": list(notebook_faults(path))} for path in paths}
     cells = [cell for path in paths for cell in read_notebook(path)["cells"]]
@@ -184,7 +184,7 @@ def wheel_faults(path: Path) -> Iterator[str]:
                 yield f"it lacks {ending}"
 
 
-def visit(browser: Browser, path: Path) -> dict[str, list[str]]:
+def visit(browser: BrowserContext, path: Path) -> dict[str, list[str]]:
     """A page's faults, the addresses that it links to, and its elements' ids."""
     faults = []
 
@@ -192,7 +192,7 @@ def visit(browser: Browser, path: Path) -> dict[str, list[str]]:
         faults.append(f"network request: {route.request.url}")
         route.abort()
 
-    page = browser.new_page(viewport={"width": 390, "height": 800}, reduced_motion="reduce")
+    page = browser.new_page()
     page.route(lambda url: not url.startswith(("file:", "data:", "blob:")), block)
     page.on("pageerror", lambda error: faults.append(f"script error: {error.message}"))
     page.on("requestfailed", lambda request: faults.append(f"failed to load: {request.url}"))
@@ -209,7 +209,7 @@ def visit(browser: Browser, path: Path) -> dict[str, list[str]]:
     return found | {"faults": faults}
 
 
-def visit_folder(browser: Browser, folder: Path) -> dict[Path, dict[str, list[str]]]:
+def visit_folder(browser: BrowserContext, folder: Path) -> dict[Path, dict[str, list[str]]]:
     """What is found in each of a folder's pages, wheels and notebooks."""
     pages = {}
     for path in sorted(folder.rglob("*.html")):
@@ -238,7 +238,7 @@ def main(folders: list[str]) -> int:
                 "--disable-component-update",
                 "--disable-quic",
             ],
-        )
+        ).new_context(viewport={"width": 390, "height": 800}, reduced_motion="reduce")
         for folder in folders:
             pages |= visit_folder(browser, Path(folder).resolve())
     for path, page in pages.items():

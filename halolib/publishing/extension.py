@@ -14,7 +14,8 @@ class AstronomyStyle(plain.Style):
     """References as astronomy's journals print them, which need no title."""
 
     def get_article_template(self, entry: Any) -> Any:
-        authors = self.format_names("author", as_sentence=False)
+        names = [str(person).strip("{}") for person in entry.persons["author"]]
+        authors = " & ".join(names).replace("& others", "et al.")
         place = words[field("journal"), join[field("volume"), ", ", field("pages")]]
         return toplevel[
             sentence[tag("strong")[words[authors, field("year")]], optional[place]],

@@ -60,7 +60,7 @@ def _constant_comment(name: str, value: object) -> str:
 
 
 def _entries(module: str, members: dict[str, object]) -> Iterator[str]:
-    yield f"``{module}``\n{'=' * (len(module) + 4)}\n\n.. automodule:: {module}\n"
+    yield f"{module}\n{'=' * len(module)}\n\n.. automodule:: {module}\n"
     for name, value in members.items():
         if inspect.isclass(value):
             yield f".. autoclass:: {name}\n   :members:\n   :inherited-members: {_FOREIGN_BASES}\n"

@@ -41,7 +41,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _source_link(address: str, name: str) -> str:
-    wrappable = re.sub(r"(?<=[./])", "<wbr>", name).replace("_", "&#95;")
+    wrappable = re.sub(r"(?<=[._])", "<wbr>", name).replace("_", "&#95;")
     return f'<a href="../../source/{address}"><code>{wrappable}</code></a>'
 
 
