@@ -85,4 +85,5 @@ def keep_pdf(fig: Figure, box: str | None = None) -> None:
             if size > _MAX_SHAPES:
                 artist.set_rasterized(True)
     path = Path(folder, f"figure_{next(_numbers)}.pdf")
+    path.parent.mkdir(parents=True, exist_ok=True)
     fig.savefig(path, dpi=DPI, bbox_inches=box, metadata={"CreationDate": None})

@@ -28,10 +28,11 @@ _THREAD_LIMITS = (
 # Imports and drawing make millions of objects that live on, and by default Python searches them
 # for garbage again and again. Nobody will debug this kernel, so it does without debugpy too.
 _LAUNCHER = """\
-import gc, runpy, sys
+import gc, sys
 gc.set_threshold(100_000)
 sys.modules["debugpy"] = None
-runpy.run_module("ipykernel_launcher", run_name="__main__")
+from ipykernel.kernelapp import launch_new_instance
+launch_new_instance()
 """
 
 
