@@ -1,0 +1,3 @@
+- {catalogue: mock, z_max: 0.04}
+- {catalogue: mock, z_max: 0.06, min_members: 30}
+- {catalogue: mock, z_max: 0.06, lightest: 14.5}
