@@ -39,6 +39,7 @@ parts:
       - file: notebooks/applications/stellar_halo_relation
       - file: notebooks/applications/halo_mass_function
       - file: notebooks/applications/quenching
+      - file: notebooks/applications/clusters
       - file: notebooks/applications/your_catalogue
       - file: notebooks/applications/forecast
   - caption: Going further
@@ -52,6 +53,7 @@ parts:
       - file: book/reference/glossary
       - file: book/reference/commands
       - file: book/reference/formats
+      - file: book/reference/finding
       - file: book/reference/estimators
       - file: book/reference/lensing
       - file: book/reference/api
