@@ -110,7 +110,8 @@ def read_galaxies(
         if first_time:
             group_ids.refuse_shared_ids(galaxies, group)
     repeats = {}
-    if galaxies.meta.get("stellar_masses") != "simulated":  # A simulation takes no spectra.
+    origins = galaxies.meta.get("stellar_masses"), galaxies.meta.get("provenance")
+    if "simulated" not in origins:  # A simulation takes no spectra.
         repeats["repeated"] = near_repeats(galaxies, SAME_GALAXY, group)
     identity = [name for name in ("group_id", *GALAXY_VALUES) if name != "cz"]
     place = ("ra", "dec", "z")

@@ -22,8 +22,9 @@ def _masses(args: argparse.Namespace) -> None:
 
     if not (10 <= args.H0 <= 200 and 0 < args.Om0 <= 1):
         raise InputError("--H0 is in km/s/Mpc (10 to 200), and --Om0 is above 0 and at most 1.")
-    if args.members and args.members.resolve() == args.output.resolve():
-        raise InputError("--members and -o need a file each.")
+    inputs = [args.galaxies, *args.calibration, *filter(None, [args.centres])]
+    if args.members and args.members.resolve() in map(Path.resolve, [args.output, *inputs]):
+        raise InputError(f"--members needs a file of its own, and {args.members} is in use.")
     cosmology = FlatLambdaCDM(H0=args.H0, Om0=args.Om0)
     calibrations = [hl.load_calibration(path) for path in args.calibration]
     with interface("masses", ["columns", "table", "missing"]):
@@ -46,7 +47,6 @@ def _masses(args: argparse.Namespace) -> None:
         "min_members": args.min_members,
     }
     parameters |= {name: value for name in _RECORDED if (value := getattr(args, name))}
-    inputs = [args.galaxies, *args.calibration, *filter(None, [args.centres])]
     hl.write_table(masses, args.output, parameters=parameters, inputs=inputs)
     _summarise(masses)
     print(f"Wrote {args.output}")

@@ -141,7 +141,7 @@ def _tables(model: Model, survey: Survey, seed: int) -> tuple[Table, Table]:
         units={"ra": u.deg, "dec": u.deg},
         copy=False,
     )
-    return read_galaxies(Table(galaxies, copy=False)), table
+    return read_galaxies(Table(galaxies, meta={"provenance": "simulated"}, copy=False)), table
 
 
 def _shell(

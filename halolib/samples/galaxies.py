@@ -20,10 +20,10 @@ from halolib.catalogues.sgp import SGP_FOOTPRINT, sgp_galaxies
 from halolib.cosmology import DEFAULT_COSMOLOGY
 from halolib.errors import InputError
 from halolib.groups import find_groups
-from halolib.groups.members import Index
-from halolib.groups.properties import measure_groups, member_rows
+from halolib.groups.properties import measure_groups
 from halolib.groups.schema import log10, masked
 from halolib.groups.survey import GAMA, Survey, as_survey
+from halolib.groups.training import true_hosts
 from halolib.halos import convert_mass
 from halolib.mocks import MODELS, Model, light_cone
 from halolib.paths import cached
@@ -88,19 +88,12 @@ class Sample:
         groups = measure_groups(self.galaxies, self.cosmology, min_members, self.survey)
         known = [name for name in ("halo_id", *TRUTH.values()) if name in self.galaxies.colnames]
         if known:
-            heaviest = self._heaviest(min_members, np.asarray(groups["central_row"]))
-            groups.update({name: self.galaxies[name][heaviest] for name in known})
+            galaxies = Table(self.galaxies, copy=False)
+            if "halo_id" not in known:
+                galaxies["halo_id"] = galaxies["group_id"]
+            hosts = true_hosts(galaxies, groups)
+            groups.update({name: hosts[name] for name in known})
         return groups
-
-    def _heaviest(self, min_members: int, central: Index) -> Index:
-        """The row of each group's heaviest member, else its brightest, else its `central`."""
-        rows, members = member_rows(self.galaxies, min_members)
-        chosen = central
-        for name, sign in (("mag", 1), ("log_stellar_mass", -1)):
-            rank = sign * floats(self.galaxies, name, default=np.nan)[rows]
-            first = members.order(rank)[members.starts]
-            chosen = np.where(np.isfinite(rank[first]), rows[first], chosen)
-        return chosen
 
 
 def mock_sample(

@@ -1,0 +1,3 @@
+- {catalogue: mock, n_clusters: 1, seed: 2}
+- {z_max: 0.03, n_clusters: 200, shown: 3}
+- {z_max: 0.005}

@@ -1,0 +1,3 @@
+- {min_members: 38}
+- {r_inner: 0.001, r_outer: 0.01}
+- {find: members}
