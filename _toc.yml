@@ -48,6 +48,7 @@ parts:
       - file: book/case_studies
       - file: book/install
       - file: book/teaching
+      - file: book/contributing
   - caption: Reference
     chapters:
       - file: book/reference/glossary
