@@ -1,6 +1,7 @@
 """Turn a finished figure into files, laying it out only once.
 
-Most of matplotlib's time goes on ticks, which it works out afresh for every pass over a figure.
+Most of matplotlib's time goes on ticks, which it works out afresh for every pass over a figure, and
+on typesetting their labels as maths.
 """
 
 import io
@@ -11,11 +12,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, LogFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FixedLocator, LogFormatter, LogLocator, NullLocator, ScalarFormatter
 
 DPI = 180
 #: In a PDF, more points or cells than this are an image: as shapes they are slow to write and read.
 _MAX_SHAPES = 2000
+
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 _numbers = itertools.count(1)
 
@@ -25,13 +28,25 @@ def axes_of(fig: Figure) -> list[Axis]:
     return [axis for ax in fig.axes for axis in (ax.xaxis, ax.yaxis)]
 
 
-def _plain_log_ticks(axis: Axis) -> None:
-    """Label a log axis of everyday numbers as 0.1, 0.3, 1, 3. The default labels can collide."""
+def _power_of_ten(value: float, _: object) -> str:
+    return "10" + f"{round(np.log10(value))}".translate(_SUPERSCRIPTS)
+
+
+def _label_ticks(axis: Axis) -> None:
+    """Label ticks in plain text, and a log axis of everyday numbers as 0.1, 0.3, 1, 3."""
+    formatter = axis.get_major_formatter()
     low, high = sorted(axis.get_view_interval())
-    if isinstance(axis.get_major_formatter(), LogFormatter) and low > 2e-3 and high < 1e4:
+    if isinstance(formatter, ScalarFormatter):
+        formatter.set_locs(list(axis.get_majorticklocs()))
+        formatter.set_useMathText(bool(formatter.get_offset()))  # ×10¹⁴, and not 1e14
+    elif isinstance(formatter, LogFormatter) and low > 2e-3 and high < 1e4:
         steps = (1, 2, 5) if high / low < 20 else (1, 3) if high / low < 300 else (1,)
         axis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:g}")
         axis.set_minor_formatter("")
+    elif isinstance(formatter, LogFormatter) and axis.get_scale() == "log" and high > 100 * low:
+        powers = np.log10(axis.get_majorticklocs())
+        if np.allclose(powers, np.round(powers)):
+            axis.set_major_formatter(_power_of_ten)
 
 
 def _bare_minor_ticks(axis: Axis) -> list[float]:
@@ -46,7 +61,7 @@ def _bare_minor_ticks(axis: Axis) -> list[float]:
 def settle(fig: Figure) -> None:
     """Fix a figure's ticks and layout, so that saving it draws it just once."""
     for axis in axes_of(fig):
-        _plain_log_ticks(axis)
+        _label_ticks(axis)
     layout = fig.get_layout_engine()
     if layout is None:
         return

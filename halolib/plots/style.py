@@ -16,7 +16,6 @@ plt.style.use(
     {
         "axes.axisbelow": True,
         "axes.edgecolor": _INK,
-        "axes.formatter.use_mathtext": True,
         "axes.labelcolor": _INK,
         "axes.linewidth": 0.8,
         "axes.prop_cycle": plt.cycler(color=COLOURS),

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from halolib import plots
 from halolib.errors import InputError
 from halolib.plots import display
+from halolib.plots.drawing import settle
 
 
 @pytest.fixture
@@ -101,3 +102,39 @@ def test_a_corner_plot_has_a_panel_for_each_pair():
     fig = plots.corner(np.random.default_rng(0).normal(size=(2000, 2)), ["a", "b"], [0, 0])
     assert (fig.axes[2].get_xlabel(), fig.axes[2].get_ylabel()) == ("a", "b")
     plt.close(fig)
+
+
+def test_ticks_say_what_their_values_are():
+    fig, (left, right) = plots.figure(1, 2)
+    left.set(xscale="log", xlim=(0.1, 10), yscale="log", ylim=(1e-4, 0.1))
+    right.set(xlim=(0, 3e14))
+    settle(fig)
+    fig.draw_without_rendering()
+
+    def labels(axis):
+        return {tick.get_loc(): tick.label1.get_text() for tick in axis.get_major_ticks()}
+
+    assert labels(left.xaxis)[3] == "3"
+    assert labels(left.yaxis)[0.01] == "10⁻²"
+    assert "10^{14}" in right.xaxis.get_offset_text().get_text()
+    assert len(left.yaxis.get_minorticklocs()) == 3 * 8
+    plt.close(fig)
+
+
+def test_a_frame_with_other_limits_has_axes_of_its_own(shown):
+    def draw(top):
+        fig, ax = plots.figure()
+        ax.set(ylim=(0, top))
+        return fig
+
+    plots.slider(draw, [1, 1, 700], "Top", "", data="analytic", alt="axes", start=0)
+    first, same, other = (frame for frame, _ in json.loads(shown[0].input["data-frames"]))
+    assert first == same != other
+
+
+def test_outside_the_command_a_table_is_saved_beside_its_notebook(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HALOLIB_RESULTS", raising=False)
+    monkeypatch.setenv("JPY_SESSION_NAME", "/class/part/likelihood.ipynb")
+    plots.save([{"mass": 13.5}], "fit")
+    assert Table.read(tmp_path / "results/likelihood/fit.ecsv")["mass"][0] == 13.5
