@@ -8,6 +8,7 @@ import halolib as hl
 from halolib.errors import HalolibWarning, InputError
 from halolib.groups.han import han_relations
 from halolib.lensing.fitting import significance
+from halolib.lensing.models import predict_masses
 from tests.lensing.reference import COSMO, PairSum, patch
 
 MODEL = hl.PowerLaw(luminosity=2e11)
@@ -186,3 +187,28 @@ def test_a_proxy_is_found_and_known_for_a_logarithm_in_any_letter_case(field, na
     expected = field.likelihood.fit(hl.PowerLaw(LUMINOSITY=2e11)).values.values()
     found = likelihood.fit(hl.PowerLaw(**{name.lower(): np.log10(2e11)})).values.values()
     assert list(found) == pytest.approx(list(expected))
+
+
+@pytest.mark.parametrize(
+    ("unit", "other"),
+    [(u.kpc, u.Mpc), (u.arcmin, u.deg), (u.Unit(1e14 * u.Msun), u.Msun), (u.erg / u.s, u.W)],
+)
+def test_a_proxy_and_its_pivot_or_edges_are_compared_in_one_unit(unit, other):
+    lenses = Table({"size": [1, 10, 100] * unit})
+    values = {"log_mass": 14, "size": 1}
+    for convert in (lambda x: x, lambda x: x * unit, lambda x: (x * unit).to(other)):
+        masses = predict_masses(hl.PowerLaw(size=convert(10)), values, lenses)
+        assert masses == pytest.approx([13, 14, 15])
+        members = hl.Binned("size", convert(np.array([0.5, 5, 500]))).members(lenses)
+        assert members.sum(axis=0).tolist() == [1, 2]
+
+
+def test_a_pivot_may_have_an_h_or_be_the_mass_of_a_log_column():
+    lenses = Table({"size": [1000, 10_000] * u.kpc, "log_m": [11, 12]})
+    model = hl.PowerLaw(size=0.7 * u.Unit("Mpc/h"), log_m=1e11 * u.Msun)
+    masses = predict_masses(model, {"log_mass": 14, "size": 1, "log_m": 2}, lenses)
+    assert masses == pytest.approx([14, 17])
+    with pytest.raises(InputError, match="outside its range"):
+        hl.PowerLaw(size=1).bind(lenses)
+    with pytest.raises(InputError, match="not in a unit"):
+        hl.PowerLaw(size=1 * u.deg).bind(lenses)

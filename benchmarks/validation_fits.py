@@ -1,0 +1,69 @@
+"""The coverage of binned fits and of limits, over many simulated surveys."""
+
+from collections.abc import Iterator
+
+import astropy.units as u
+import numpy as np
+from astropy.table import Table
+
+import halolib as hl
+
+FIELD = hl.Footprint([(150, 153, 0, 3)])
+MODEL = hl.PowerLaw(luminosity=2e11)
+TRUTH = {"log_mass": 14.0, "luminosity": 1.0}
+EDGES = np.geomspace(0.15, 1.5, 6) * u.Mpc
+
+
+def binned_lenses(n=90):
+    rng = np.random.default_rng(0)
+    lenses = Table(FIELD.sample(n, rng), names=["ra", "dec"])
+    lenses["z"] = rng.uniform(0.15, 0.45, n)
+    lenses["luminosity"] = 2e11 * 10 ** rng.normal(0, 0.35, n)
+    lenses["bin"] = np.digitize(lenses["luminosity"], [2.5e11])
+    return hl.read_lenses(lenses)
+
+
+def survey(lenses, seed, **options):
+    log_mass = TRUTH["log_mass"] + np.log10(lenses["luminosity"] / 2e11)
+    return hl.simulate_sources(lenses, log_mass, FIELD, imaging="kids", seed=seed, **options)
+
+
+def fit_stacks(lenses, sources):
+    stacks = {
+        label: hl.stack(lenses[lenses["bin"] == label], sources, EDGES, comoving=False)
+        for label in np.unique(lenses["bin"]).tolist()
+    }
+    return hl.ProfileLikelihood(lenses, stacks, two_halo=False).fit(MODEL)
+
+
+def upper_limits(log_mass, surveys):
+    """The 95% upper limit of one halo at z = 0.2 in each survey, and its significance."""
+    lens = hl.read_lenses({"ra": [150.0], "dec": [0.0], "z": [0.2]})
+    field, cuts = hl.Footprint([(149.8, 150.2, -0.2, 0.2)]), hl.Cuts.annulus(0.1, 2)
+    for seed in range(surveys):
+        sources = hl.simulate_sources(lens, log_mass, field, imaging="kids", seed=seed)
+        fit = hl.LensingLikelihood(lens, sources, cuts).fit(hl.PowerLaw(), as_limits=True)
+        yield fit.limits(0.9)["log_mass"][1], fit.significance
+
+
+def measure() -> Iterator[dict[str, str]]:
+    def row(check, measured, expected):
+        return {"check": check, "measured": measured, "expected": expected}
+
+    lenses = binned_lenses()
+    fits = [fit_stacks(lenses, survey(lenses, seed, n=30_000)) for seed in range(200)]
+    for name, truth in TRUTH.items():
+        misses = np.array([fit.values[name] - truth for fit in fits])
+        covered = np.mean(np.abs(misses) < [fit.errors[name] for fit in fits])
+        measured = f"{covered:.0%}; median error {np.median(misses):+.3f}"
+        yield row(f"stacks, then a binned fit: 68% coverage of {name}", measured, "61% to 75%")
+    for log_mass, surveys in {13.7: 400, 13.0: 100, 14.5: 200}.items():
+        limits, sigmas = np.transpose(list(upper_limits(log_mass, surveys)))
+        measured = f"{np.mean(limits < log_mass):.1%} of {surveys}, at {np.median(sigmas):.1f}σ"
+        expected = "2% to 8%" if log_mass == 13.7 else "at most 8%"
+        yield row(f"95% upper limits below a halo of log M = {log_mass}", measured, expected)
+
+
+if __name__ == "__main__":
+    for result in measure():
+        print(result)
