@@ -38,7 +38,7 @@ DETECTION = 2.0
 _SAVED_LEVEL = 0.9
 _SAVED = (
     "model", "definition", "values", "covariance", "ts", "significance", "halo", "cuts", "fixed",
-    "priors", "two_halo", "mass_scatter", "chi2", "dof",
+    "priors", "two_halo", "mass_scatter", "boost", "chi2", "dof",
 )  # fmt: skip
 
 
@@ -132,6 +132,8 @@ class Fit(Estimate):
         What the fit assumed.
     lenses : astropy.table.Table
         Each lens's ``z``, and its ``weight`` in a mean profile.
+    boost : float
+        The largest factor by which the signal was raised, for members among the sources.
     chi2, dof : float, int
         For binned profiles only.
     """
@@ -147,6 +149,7 @@ class Fit(Estimate):
     priors: dict[str, Any] = field(repr=False)
     two_halo: dict[str, float] | None = field(default=None, repr=False)
     mass_scatter: float = field(default=0.0, repr=False)
+    boost: float = field(default=1.0, repr=False)
     chi2: float | None = field(default=None, repr=False)
     dof: int | None = field(default=None, repr=False)
     _surface: Surface | None = field(default=None, repr=False)
@@ -219,6 +222,8 @@ class Fit(Estimate):
             limits = np.array([self.upper_limits.get(name, np.nan) for name in self.values])
             table["upper_limit"] = MaskedColumn(limits, mask=np.isnan(limits))
         table.meta.update(ts=self.ts, significance=self.significance)
+        if self.boost != 1:
+            table.meta["boost"] = self.boost
         if self.chi2 is not None:
             table.meta.update(chi2=self.chi2, dof=self.dof)
         return table

@@ -32,6 +32,7 @@ class Likelihood:
     cosmology: FLRW
     halo: NFW
     cuts: Cuts | None = None
+    boost: Table | None = None
     compressed: Any
     _profiles: Any
 
@@ -158,6 +159,7 @@ class Likelihood:
             lenses=self._summary,
             fixed=problem.fixed,
             priors=problem.priors,
+            boost=1.0 if self.boost is None else float(np.max(self.boost["boost"])),
             _surface=Surface(problem, b, values, covariance, reference, structure),
         )
 
