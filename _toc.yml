@@ -35,6 +35,7 @@ parts:
   - caption: Applications
     numbered: 1
     chapters:
+      - file: notebooks/applications/gama_kids
       - file: notebooks/applications/mass_to_light
       - file: notebooks/applications/stellar_halo_relation
       - file: notebooks/applications/halo_mass_function

@@ -42,7 +42,8 @@ def upper_limits(log_mass, surveys):
     field, cuts = hl.Footprint([(149.8, 150.2, -0.2, 0.2)]), hl.Cuts.annulus(0.1, 2)
     for seed in range(surveys):
         sources = hl.simulate_sources(lens, log_mass, field, imaging="kids", seed=seed)
-        fit = hl.LensingLikelihood(lens, sources, cuts).fit(hl.PowerLaw(), as_limits=True)
+        likelihood = hl.LensingLikelihood(lens, sources, cuts, structure=False)  # too small to tell
+        fit = likelihood.fit(hl.PowerLaw(), as_limits=True)
         yield fit.limits(0.9)["log_mass"][1], fit.significance
 
 

@@ -3,6 +3,7 @@ from .columns import floats as floats
 from .columns import is_logarithm as is_logarithm
 from .cosmos import cosmos_lenses as cosmos_lenses
 from .cosmos import cosmos_sources as cosmos_sources
+from .download import DownloadError as DownloadError
 from .footprint import Footprint as Footprint
 from .gama import gama_galaxies as gama_galaxies
 from .gama import gama_groups as gama_groups

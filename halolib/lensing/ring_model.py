@@ -184,7 +184,7 @@ def _to_our_units(z: Array, table: Table, ours: FLRW) -> tuple[Array, Array]:
     """
     theirs = table.meta.get("cosmology", ours)
     if "h" in table.meta:
-        theirs = theirs.clone(name="paper", H0=100 * table.meta["h"])
+        theirs = type(theirs)(**{**theirs.parameters, "H0": 100 * table.meta["h"]})
     stretch = 1 + z * table.meta["comoving"]
     length = angular_diameter_distance(z, ours) / angular_diameter_distance(z, theirs)
     density = critical_surface_density(z, z + 0.5, theirs) / critical_surface_density(

@@ -124,10 +124,10 @@ def test_the_per_source_likelihood_recovers_offset_centres():
     around = rng.normal(0, 0.05, (2, 150, len(ra)))
     rows = {"ra": (ra + around[0]).ravel(), "dec": (dec + around[1]).ravel()}
     rows["z"] = np.ones(around[0].size)
-    rows["e1"], rows["e2"] = rng.normal(0, 0.02, (2, around[0].size))
-    sources = hl.read_sources(rows, kind="shear", x_axis="east", shape_noise=0.02)
+    rows["e1"], rows["e2"] = rng.normal(0, 0.05, (2, around[0].size))
+    sources = hl.read_sources(rows, kind="shear", x_axis="east", shape_noise=0.05)
     sources = hl.lensing.lens_sources(sources, moved, 14.0)
-    likelihood = hl.LensingLikelihood(lenses, sources, hl.Cuts.annulus(0.05, 2))
+    likelihood = hl.LensingLikelihood(lenses, sources, hl.Cuts.annulus(0.05, 2), structure=False)
     fit = likelihood.fit(hl.PowerLaw(), free=["offset_share", "offset_width"])
     assert fit.values["log_mass"] == pytest.approx(14, abs=0.03)
     assert fit.values["offset_share"] == pytest.approx(0.4, abs=0.05)

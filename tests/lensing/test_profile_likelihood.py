@@ -277,7 +277,7 @@ def test_a_stack_without_noise_gives_back_its_haloes(comoving):
     each = hl.LensingLikelihood(lenses, sources, halo=hl.NFW("200c")).fit(
         MODEL, free="concentration"
     )
-    drawn = each.compare(stacked)[1:]
+    drawn = each.compare(stacked[stacked["n_pairs"] > 100])  # fewer do not sample all the lenses
     assert np.array(drawn["model"]) == pytest.approx(drawn["delta_sigma"], rel=0.05)
     assert len(each.plot(stacked).lines) == 2
     with pytest.raises(InputError, match="stacked on 24 lenses"):
