@@ -126,7 +126,7 @@ def test_the_per_source_likelihood_recovers_offset_centres():
     rows["z"] = np.ones(around[0].size)
     rows["e1"], rows["e2"] = rng.normal(0, 0.05, (2, around[0].size))
     sources = hl.read_sources(rows, kind="shear", x_axis="east", shape_noise=0.05)
-    sources = hl.lensing.lens_sources(sources, moved, 14.0)
+    sources = hl.lensing.lens_sources(sources, moved, 14.0, noise=False)
     likelihood = hl.LensingLikelihood(lenses, sources, hl.Cuts.annulus(0.05, 2), structure=False)
     fit = likelihood.fit(hl.PowerLaw(), free=["offset_share", "offset_width"])
     assert fit.values["log_mass"] == pytest.approx(14, abs=0.03)

@@ -1,0 +1,2 @@
+- {catalogue: mock}
+- {mass_scatter: 0.2, offset_width: 0.05}

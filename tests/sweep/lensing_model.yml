@@ -1,0 +1,2 @@
+- {catalogue: mock, log_mass: 10, z_lens: 0.01, z_source: 0.02, map_width: 0.05}
+- {log_mass: 16, z_lens: 1.5, z_source: 5, map_width: 4}
