@@ -76,7 +76,8 @@ class Haloes:
         )
 
 
-def _chunk_field(apertures: Apertures, haloes: Haloes, sources: SourceArrays) -> Array:
+def chunk_field(apertures: Apertures, haloes: Haloes, sources: SourceArrays) -> Array:
+    """A row of γ₁, γ₂ and κ for each source, from the haloes whose apertures hold it."""
     behind, field = Sky(sources, apertures), np.zeros((len(sources.ra), 3))
     for pairs in behind.pairs():
         haloes.add_to(field, pairs, pairs.efficiency())
@@ -129,7 +130,7 @@ def shear_field(
     apertures = Apertures.between(lenses, 0.0, outer, cosmology)
     scales = halo.scales(log_mass, z, cosmology)
     haloes = Haloes.of(apertures, scales, apertures.vectors, halo.table.spline)
-    task = functools.partial(_chunk_field, apertures, haloes)
+    task = functools.partial(chunk_field, apertures, haloes)
     field = np.concatenate(list(ordered_map(task, split(sources))))
     if reduced_shear:
         reduce_field(field, saturation)

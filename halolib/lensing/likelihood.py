@@ -33,6 +33,7 @@ from halolib.lensing.profiles import LOG_MASS_RANGE, NodeProfiles
 from halolib.lensing.random_catalogues import Correction, RandomCatalogues
 from halolib.lensing.shapes import warn_if_misoriented
 from halolib.lensing.source_map import SourceMap
+from halolib.lensing.stray import stray_b
 from halolib.lensing.systematics import Systematics
 
 
@@ -277,10 +278,18 @@ class LensingLikelihood(Likelihood):
             profiles = profiles.offset_averaged(offsets)
         matrix = replace(data.matrix, values=data.matrix.values / np.float32(data.noise_ratio))
         problem = self._problem(model, replace(data, matrix=matrix), profiles)
+
+        def stray(log_mass: Array) -> Array:
+            if self._noise_free_values is not None:
+                return np.zeros_like(data.b)
+            b = stray_b(self.layout, self.halo, self._chunks, self._client, log_mass)
+            return b / data.noise_ratio
+
         values, covariance, masses = fit_marginal(
             problem,
             data.b / data.noise_ratio,
             lambda slopes: self._structure_covariance(slopes / data.noise_ratio),
+            stray,
             systematics.mass_scatter,
             fit_scatter,
             seed,

@@ -165,6 +165,10 @@ class MassGrids:
                 break
         return self._gradient(values)
 
+    def mean_masses(self) -> Array:
+        """Each lens's posterior mean of log mass, NaN for one that is left out."""
+        return np.where(self.present, np.sum(self.probability * self.grid, axis=1), np.nan)
+
     def percentiles(self) -> Array:
         """The median and the 68% bounds of each lens's log mass, NaN for one that is left out."""
         below = np.cumsum(self.probability, axis=1) - self.probability / 2
@@ -179,6 +183,7 @@ def fit_marginal(
     problem: Problem,
     b: Array,
     structure: Callable[[Array], Array],
+    stray: Callable[[Array], Array],
     scatter: float,
     fit_scatter: bool,
     seed: int,
@@ -186,6 +191,7 @@ def fit_marginal(
     """The best parameters, their covariance, and the percentiles of each lens's mass.
 
     `structure` takes slopes to the covariance that the line of sight adds to their product with b.
+    `stray` takes log masses to the b that they give from beyond their own cuts.
     """
     values, height, hessian = problem.solve(b)
     axes = problem.axes
@@ -203,6 +209,8 @@ def fit_marginal(
         axes[-1, -1] = 0.25
     grids = MassGrids(problem, b, values, None if fit_scatter else scatter)
     values, _, hessian = maximise(lambda x: grids.expand(x, axes), values, axes, 1e-3)
+    if fit_scatter:
+        values, hessian = _without_stray_shear(grids, stray, values, axes)
 
     curvature, directions = np.linalg.eigh(axes.T @ hessian @ axes)
     turned, rng = axes @ directions, random_stream(seed, "Gibbs sampler")
@@ -214,6 +222,23 @@ def fit_marginal(
         values[-1] = abs(values[-1])  # ln L is even in the scatter
     hessian = grids.expand(values, axes)[2]
     return values, _covariance(hessian, axes, structure(grids.slopes)), percentiles
+
+
+def _without_stray_shear(
+    grids: MassGrids, stray: Callable[[Array], Array], values: Array, axes: Array
+) -> tuple[Array, Array]:
+    """Take the stray shear of the posterior masses out of `grids.b`, and return the new peak and H.
+
+    One pass does it, unless lenses are so crowded that their masses then change by over a fifth.
+    """
+    observed, log_mass = grids.b, grids.mean_masses()
+    for gain in (1, *[0.3] * 8):  # more whole steps would overshoot
+        grids.b = grids.b + gain * (observed - stray(log_mass) - grids.b)
+        values, _, hessian = maximise(lambda x: grids.expand(x, axes), values, axes, 0.1)
+        before, log_mass = 10**log_mass, grids.mean_masses()
+        if np.nansum(np.abs(10**log_mass - before)) < 0.2 * gain * np.nansum(before):
+            break
+    return values, hessian
 
 
 def _covariance(hessian: Array, axes: Array, structure: Array) -> Array:

@@ -143,3 +143,13 @@ def test_a_custom_halo_is_marginalised_like_any_other_and_not_calibrated(field):
     assert likelihood.marginalise(MODEL).values == pytest.approx(expected, abs=0.003)
     with pytest.raises(InputError, match="NFW"):
         likelihood.calibrate(likelihood.fit(MODEL))
+
+
+def test_shear_from_beyond_the_cuts_is_not_taken_for_scatter():
+    """Crowded haloes of one mass. Left in, their shear passes for 0.17 dex of scatter."""
+    rng = np.random.default_rng(1)
+    lenses = Table({"ra": rng.normal(102, 0.2, 40), "dec": rng.normal(0, 0.2, 40), "z": [0.3] * 40})
+    sources = hl.simulate_sources(lenses, 14.3, imaging="lsst", n=10**7, thin=100)
+    likelihood = hl.LensingLikelihood(lenses, sources, hl.Cuts.annulus(0.5, 1.5), structure=False)
+    result = likelihood.marginalise(hl.PowerLaw(), hl.Systematics(False, 0), fit_scatter=True)
+    assert result.values["mass_scatter"] < 0.06
