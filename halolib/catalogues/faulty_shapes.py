@@ -13,7 +13,8 @@ from halolib.catalogues.columns import floats
 
 #: Two rows are one galaxy if they are this close in degrees, and in each component of their shape.
 _SAME_PLACE, _SAME_SHAPE = 1 / 3600, 0.002
-#: Chance gives up to 2e-7 of a deep survey such a neighbour. A share below this is left alone.
+#: Chance gives up to 2e-7 of a deep survey such a neighbour. A share below this, or a lone
+#: pair in a large table, is left alone.
 _CHANCE = 1e-5
 #: The side of the cells into which shapes are sorted.
 _CELL = 0.02
@@ -34,6 +35,7 @@ def near_repeats(table: Table) -> NDArray[np.bool_]:
     repeated = np.zeros(len(table), bool)
     if not _is_noisy(e1, e2):
         return repeated
+    by_chance = min(len(table) / 1000, 2) + _CHANCE * len(table)
     for shift in (0.13, 0.46, 0.79):  # A pair can straddle the edges of two grids, but not three.
         # In this order, a repeat lies within a few rows of its original.
         cell = np.floor(e1 / _CELL + shift) * 512 + np.floor(e2 / _CELL + shift)
@@ -51,7 +53,7 @@ def near_repeats(table: Table) -> NDArray[np.bool_]:
             lag += 1
             first = first[first + lag < len(key)]
             first = first[key[first + lag] - key[first] < _SAME_PLACE]
-        if repeated.mean() <= _CHANCE:
+        if repeated.sum() < by_chance:
             return np.zeros(len(table), bool)
     return repeated
 

@@ -3,7 +3,6 @@
 import contextlib
 import gzip
 import json
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count, pairwise
 from pathlib import Path
@@ -13,9 +12,15 @@ import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 
-from halolib.catalogues.files import META_KEYWORD
-from halolib.catalogues.text import arrow_column, simplified
-from halolib.errors import InputError
+from halolib.catalogues.files import (
+    META_KEYWORD,
+    Choice,
+    choose_table,
+    hdf5_tables,
+    parquet_table,
+    reading,
+)
+from halolib.catalogues.text import simplified
 
 #: Rows of FITS pass through a buffer of this size, which stays in the processor's cache.
 _BUFFER_BYTES = 2**19
@@ -39,35 +44,29 @@ def is_gzipped(path: Path) -> bool:
 
 @contextlib.contextmanager
 def open_large(
-    path: Path, expected: Collection[str], table: str | int | None = None
+    path: Path, expected: Collection[str], table: Choice = None
 ) -> Iterator[LargeFile | None]:
     """Open the `table` of a file, or else the one with the `expected` columns.
 
     It is None for a format that can only be read whole.
     """
-    if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}.")
-    wanted = set(map(simplified, expected))
-    try:
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
-            magic = stream.read(9)
-            stream.seek(0)
-            if magic == b"SIMPLE  =":
-                header = _fits_header(stream, wanted, table)
-                yield _Fits(stream, header) if header else None
-            elif magic.startswith(b"PAR1"):
-                yield _Parquet(stream)
-            elif magic.startswith(b"\x89HDF"):
-                import h5py
+    with reading(path), gzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
+        magic = stream.read(9)
+        stream.seek(0)
+        if magic == b"SIMPLE  =":
+            header = _fits_header(stream, expected, table)
+            yield _Fits(stream, header) if header else None
+        elif magic.startswith(b"PAR1"):
+            yield _Parquet(stream)
+        elif magic.startswith(b"\x89HDF"):
+            import h5py
 
-                with h5py.File(path) as file:
-                    yield _Hdf5(file, wanted, table)
-            else:
-                yield None
-    except InputError:
-        raise
-    except (ValueError, OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path.name} cannot be read as a table: {error}") from error
+            with h5py.File(path) as file:
+                tables = hdf5_tables(file)
+                name = choose_table(path, tables, expected, table)
+                yield _Hdf5(file[name], list(tables[name]))
+        else:
+            yield None
 
 
 def row_ranges(blocks: Sequence[int], size: int) -> list[slice]:
@@ -82,8 +81,9 @@ def row_ranges(blocks: Sequence[int], size: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
-def _fits_header(stream: Any, wanted: set[str], table: str | int | None) -> fits.Header | None:
+def _fits_header(stream: Any, expected: Collection[str], table: Choice) -> fits.Header | None:
     """Move to the data of a binary table. astropy would unpack a whole gzipped file to find it."""
+    wanted = set(map(simplified, expected))
     for index in count():
         if not stream.peek(1):
             break
@@ -135,20 +135,17 @@ class _Fits:
 class _Parquet:
     def __init__(self, stream: Any) -> None:
         import pyarrow.parquet
-        from astropy.table.meta import get_header_from_yaml
 
         self._file = pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
         groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
         self.blocks = [group.num_rows for group in groups]
         self.names = self._file.schema_arrow.names
-        text = (self._file.schema_arrow.metadata or {}).get(b"table_meta_yaml")
-        self._header = get_header_from_yaml(text.decode().splitlines()) if text else {}
 
     def read(self, rows: slice, names: Sequence[str]) -> Table:
         import pyarrow
 
-        masks = {name: f"{name}.mask" for name in names if f"{name}.mask" in self.names}
-        columns = list(dict.fromkeys([*names, *masks.values()]))
+        masks = [f"{name}.mask" for name in names if f"{name}.mask" in self.names]
+        columns = list(dict.fromkeys([*names, *masks]))
         edges = np.cumsum([0, *self.blocks])
         groups = np.flatnonzero((edges[1:] > rows.start) & (edges[:-1] < rows.stop)).tolist()
         batches, position = [], edges[groups[0]]
@@ -159,53 +156,33 @@ class _Parquet:
             if position >= rows.stop:
                 break
         arrow = pyarrow.Table.from_batches(batches)
-        table = Table({name: arrow_column(arrow[name]) for name in names}, copy=False)
-        for name, mask in masks.items():
-            table[name] = np.ma.array(table[name].data, mask=arrow[mask].to_numpy())
-        for entry in self._header.get("datatype", ()):
-            if entry["name"] in names:
-                table[entry["name"]].unit = entry.get("unit")
-        table.meta = dict(self._header.get("meta", {}))
-        table.meta.pop("__serialized_columns__", None)
-        return table
+        return parquet_table(arrow.replace_schema_metadata(self._file.schema_arrow.metadata))
 
 
 class _Hdf5:
-    """A dataset with named fields, as astropy writes, or a group with a dataset for each column."""
+    """A dataset of records, as astropy writes, or a group with a dataset for each column."""
 
-    def __init__(self, file: Any, wanted: set[str], table: str | int | None) -> None:
-        paths = ["/"]
-        file.visit(paths.append)
-        tables = {path: names for path in paths if (names := self._columns_of(file[path]))}
-        scores = {path: len(wanted & set(map(simplified, tables[path]))) for path in tables}
-        if table is None:
-            best = [path for path in tables if scores[path] == max(scores.values())]
+    def __init__(self, node: Any, names: list[str]) -> None:
+        from astropy.table.meta import get_header_from_yaml
+
+        self._node, self.names, self._is_group = node, names, hasattr(node, "keys")
+        if self._is_group:
+            self.blocks, self._meta = [len(node[names[0]])], {}
+            self._units = {
+                name: node[name].attrs.get("unit") or node[name].attrs.get("units")
+                for name in names
+            }
         else:
-            best = [path for path in tables if path.strip("/") == str(table).strip("/")]
-        if len(best) != 1:
-            raise InputError(f"Choose one of the file's tables with `table`: {list(tables)}.")
-        self._node, self.names = file[best[0]], tables[best[0]]
-        self._is_group = hasattr(self._node, "keys")
-        self.blocks = [len(self._node[self.names[0]] if self._is_group else self._node)]
-        # Beside a dataset, astropy keeps the columns' units and the table's metadata.
-        self._header = {}
-        if lines := file.get(f"{best[0]}.__table_column_meta__"):
-            from astropy.table.meta import get_header_from_yaml
-
-            self._header = get_header_from_yaml(line.decode() for line in lines)
-
-    @staticmethod
-    def _columns_of(node: Any) -> list[str]:
-        if not hasattr(node, "keys"):
-            return list(node.dtype.names or ())
-        arrays = [name for name in node if getattr(node[name], "ndim", 0) == 1]
-        return [name for name in arrays if node[name].dtype.kind in "biuf"]
+            lines = node.file.get(f"{node.name}.__table_column_meta__")
+            header = get_header_from_yaml(line.decode() for line in lines) if lines else {}
+            self.blocks, self._meta = [len(node)], header.get("meta", {})
+            self._units = {each["name"]: each.get("unit") for each in header.get("datatype", ())}
 
     def read(self, rows: slice, names: Sequence[str]) -> Table:
         if self._is_group:
-            return Table({name: self._node[name][rows] for name in names}, copy=False)
-        table = Table(self._node.fields(list(names))[rows], meta=self._header.get("meta", {}))
-        for entry in self._header.get("datatype", ()):
-            if entry["name"] in names:
-                table[entry["name"]].unit = entry.get("unit")
+            table = Table({name: self._node[name][rows] for name in names}, copy=False)
+        else:
+            table = Table(self._node.fields(list(names))[rows], meta=self._meta)
+        for name in names:
+            table[name].unit = self._units.get(name)
         return table

@@ -10,6 +10,7 @@ import numpy as np
 from astropy.table import Table, vstack
 from tqdm import tqdm
 
+from halolib.catalogues.checked import is_checked, remember
 from halolib.catalogues.cleaning import (
     ColumnMap,
     clean,
@@ -27,7 +28,7 @@ from halolib.catalogues.mean_shape import MeanShape
 from halolib.catalogues.presets import Preset, survey_preset
 from halolib.catalogues.redshifts import read_distributions
 from halolib.catalogues.response import AXIS_SIGNS, SourceArrays, calibrated_arrays
-from halolib.errors import InputError
+from halolib.errors import InputError, advice
 from halolib.paths import resource
 
 _NEEDED = ("ra", "dec", "e1", "e2")
@@ -54,6 +55,7 @@ def read_sources(
     nz: Any = None,
     footprint: Footprint | None = None,
     table: str | int | None = None,
+    missing: Any = (),
 ) -> Table:
     """Read a catalogue of galaxy shapes.
 
@@ -81,6 +83,8 @@ def read_sources(
         file of any size then takes only the memory of what is kept.
     table : str or int, optional
         The extension of a FITS file, or the path in an HDF5 file.
+    missing : value, list or dict, optional
+        What the file writes for a missing value, as for `read_galaxies`.
 
     Returns
     -------
@@ -94,7 +98,7 @@ def read_sources(
     >>> read_sources(shapes, kind="shear", x_axis="west").meta["x_axis"]
     'west'
     """
-    reader = SourceReader(columns, survey, kind, x_axis, shape_noise, nz, table)
+    reader = SourceReader(columns, survey, kind, x_axis, shape_noise, nz, table, missing)
     if footprint is None:
         whole, chosen, preset = reader.named(source)
         mean = MeanShape(preset)
@@ -104,6 +108,7 @@ def read_sources(
     sources, report = reader.checked(whole, chosen, preset)
     judge(report, BY_CHOICE)
     mean.apply(sources)
+    remember(sources, "sources", _conventions(sources))
     return sources
 
 
@@ -113,7 +118,7 @@ def source_arrays(sources: Any) -> SourceArrays:
     Parameters
     ----------
     sources : astropy.table.Table
-        From `read_sources`. Only the ranges of its values are checked again.
+        From `read_sources`. It is checked again only if it has changed since.
 
     Returns
     -------
@@ -121,7 +126,14 @@ def source_arrays(sources: Any) -> SourceArrays:
         ``ra``, ``dec``, ``e1`` and ``e2`` with the x axis east and the additive bias removed, each
         source's inverse variance ``weight`` and its ``response`` to shear, and the redshifts.
     """
-    return calibrated_arrays(read_sources(sources))
+    if not (isinstance(sources, Table) and is_checked(sources, "sources", _conventions(sources))):
+        sources = read_sources(sources)
+    return calibrated_arrays(sources)
+
+
+def _conventions(sources: Table) -> str:
+    stated = [sources.meta.get(name) for name in ("kind", "x_axis", "shape_noise")]
+    return repr([*stated, *sources.meta.get("nz", ())])
 
 
 @dataclass(frozen=True)
@@ -135,6 +147,7 @@ class SourceReader:
     shape_noise: float | None
     nz: Any
     table: str | int | None
+    missing: Any
 
     @property
     def preset(self) -> Preset:
@@ -149,14 +162,14 @@ class SourceReader:
 
     def named(self, source: Any) -> tuple[Table, dict[str, str], Preset]:
         """The table with our names and conventions, its own names, and what is left to apply."""
-        table, preset = load_table(source, self.expected), self.preset
+        table, preset = load_table(source, self.expected, table=self.table), self.preset
         if self.survey and "report" in table.meta and table.meta.get("survey") == self.survey:
             preset = Preset(preset.kind, preset.x_axis, preset.shape_noise, bins=preset.bins)
         present = {
             ours: name for ours, name in preset.optional.items() if find_column(table, [name])
         }
         mapping = {**preset.columns, **present, **(self.columns or {})}
-        table, chosen = load_columns(table, _FIELDS, mapping)
+        table, chosen = load_columns(table, _FIELDS, mapping, missing=self.missing)
         self._set_conventions(table, preset)
         require(table, _NEEDED, "sources")
         return table, chosen, preset
@@ -224,15 +237,15 @@ class SourceReader:
         if self.survey and meta["x_axis"] is None:
             raise InputError(
                 f"Catalogues of {self.survey} shapes differ in their axes, and the wrong one "
-                "erases the signal. Give x_axis='north' if e1 > 0 is north–south, as in the "
-                "catalogue that Han et al. used, or x_axis='east' if it is east–west."
+                f"erases the signal. Give {advice('x_axis', 'north', shapes=True)} if e1 > 0 is "
+                "north–south, as in the catalogue that Han et al. used, or 'east' if it is not."
             )
         for name, allowed in (("kind", _LARGEST), ("x_axis", AXIS_SIGNS)):
             if meta[name] not in allowed:
                 raise InputError(
                     f"`{name}` must be {' or '.join(map(repr, allowed))}, not {meta[name]!r}. It "
-                    "has no default, as a wrong one spoils the signal: give it or name a `survey`, "
-                    "in read_sources or in a chapter's `shape_options`."
+                    "has no default, as a wrong one spoils the signal. Give it, or name a survey, "
+                    f"as in {advice('survey', 'kids-1000', shapes=True)}."
                 )
         if meta["shape_noise"] is not None:
             meta["shape_noise"] = noise = float(meta["shape_noise"])

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from halolib.catalogues.cleaning import ColumnMap, judge, row_hashes
 from halolib.catalogues.columns import floats
 from halolib.catalogues.faulty_shapes import near_repeats
+from halolib.catalogues.files import load_table
 from halolib.catalogues.large_files import LargeFile, is_gzipped, open_large, row_ranges
 from halolib.catalogues.mean_shape import MeanShape
 from halolib.catalogues.response import catalogue_sums
@@ -48,11 +49,12 @@ class SourceStream:
 
 @dataclass(frozen=True)
 class _Part:
-    """Some `rows` of the columns `names` of a file, or else all of it."""
+    """Some `rows` of the columns `names` of a file, or else all of it, perhaps `unpacked`."""
 
     file: Path
     rows: slice | None = None
     names: tuple[str, ...] = ()
+    unpacked: bool = False
 
     def read(self, reader: SourceReader) -> tuple[Table, dict[str, Any]]:
         try:
@@ -61,7 +63,10 @@ class _Part:
                 with open_large(self.file, reader.expected, reader.table) as file:
                     assert file is not None
                     source = file.read(self.rows, self.names)
-            return reader.checked(*reader.named(source))
+            elif self.unpacked:
+                source = load_table(self.file)
+            table, chosen, preset = reader.named(source)
+            return reader.checked(table, chosen, preset)
         except InputError as error:
             raise InputError(f"In {self.file.name}: {error}") from error
 
@@ -77,6 +82,7 @@ def stream_sources(
     shape_noise: float | None = None,
     nz: Any = None,
     table: str | int | None = None,
+    missing: Any = (),
 ) -> SourceStream:
     """Open a catalogue of shapes that is too large for memory.
 
@@ -87,7 +93,7 @@ def stream_sources(
     path : path
         A FITS, Parquet or HDF5 file, or a folder of tiles. The used columns of gzipped FITS are
         unpacked once, into the cache. A tile of text cannot be split, and makes one chunk.
-    columns, survey, kind, x_axis, shape_noise, nz, table
+    columns, survey, kind, x_axis, shape_noise, nz, table, missing
         As for `read_sources`.
     chunk_size : int
         The most rows that are held at a time.
@@ -99,7 +105,7 @@ def stream_sources(
     """
     if chunk_size < 1:
         raise InputError(f"`chunk_size` must be a positive number of rows, not {chunk_size}.")
-    reader = SourceReader(columns, survey, kind, x_axis, shape_noise, nz, table)
+    reader = SourceReader(columns, survey, kind, x_axis, shape_noise, nz, table, missing)
     parts = [part for file in _tiles(Path(path)) for part in _parts(file, int(chunk_size), reader)]
     total: dict[str, Any] = {"table": "sources", "read": 0, "kept": 0}
     total |= {"dropped": Counter(), "masked": Counter()}
@@ -186,7 +192,7 @@ def _parts(path: Path, chunk_size: int, reader: SourceReader) -> Iterator[_Part]
         except InputError as error:
             raise InputError(f"In {path.name}: {error}") from error
         if is_gzipped(path):
-            yield from map(_Part, _unpacked(path, file, names, ranges))
+            yield from (_Part(tile, unpacked=True) for tile in _unpacked(path, file, names, ranges))
         else:
             yield from (_Part(path, rows, tuple(names)) for rows in ranges)
 

@@ -25,11 +25,19 @@ LEAST_SCATTER = 0.005
 
 @dataclass(frozen=True)
 class StellarHaloRelation:
-    """Central galaxies whose log stellar mass is Gaussian about `log_stellar_mass`(log M200m).
+    """Central galaxies whose log stellar mass is Gaussian about a function of their halo's mass.
 
-    That function must rise, and `scatter` is the Gaussian's width in dex. Masses are in Msun.
-    Haloes are counted with Sheth and Tormen's mass function at `z`, as in Han's section 5.4, or
-    with another `model` of `halos.mass_function`.
+    Parameters
+    ----------
+    log_stellar_mass : callable
+        The median, as a rising function of log M200m. Both masses are in Msun.
+    scatter : float
+        The Gaussian's width in dex.
+    cosmology : astropy.cosmology.FLRW
+    z : float
+        The redshift at which haloes are counted.
+    model : str
+        The mass function, as for `halos.mass_function`. Han's section 5.4 uses Sheth and Tormen's.
     """
 
     log_stellar_mass: Callable[[ArrayLike], Array] = field(repr=False)
@@ -43,9 +51,18 @@ class StellarHaloRelation:
             raise InputError(f"The scatter in stellar mass is 0 to 1 dex, not {self.scatter}.")
 
     def halo_mass_distribution(self, log_stellar_mass: ArrayLike) -> Array:
-        """Han's Eq. 32, P(M | M*) ∝ P(M* | M) φ(M), per dex at each of `LOG_HALO_MASSES`.
+        """Han's Eq. 32: the distribution of the halo's mass, given its central galaxy's.
 
-        It is NaN for a stellar mass that lighter haloes would share, or that none can reach.
+        Parameters
+        ----------
+        log_stellar_mass : array_like
+            In Msun.
+
+        Returns
+        -------
+        numpy.ndarray
+            The probability per dex at each of `LOG_HALO_MASSES`, along a last axis. It is NaN for
+            a stellar mass that lighter haloes would share, or that none can reach.
         """
         median = self.log_stellar_mass(LOG_HALO_MASSES)
         given = np.asarray(log_stellar_mass, float)[..., None]
@@ -58,7 +75,15 @@ class StellarHaloRelation:
     def log_halo_mass(self, log_stellar_mass: ArrayLike) -> Array:
         """Han's Eq. 33: the mean log M200m of the haloes whose centrals have this stellar mass.
 
-        With no scatter, it is the inverse of the median relation.
+        Parameters
+        ----------
+        log_stellar_mass : array_like
+            In Msun.
+
+        Returns
+        -------
+        numpy.ndarray
+            In Msun. With no scatter, it is the inverse of the median relation.
         """
         if self.scatter < LEAST_SCATTER:
             median = self.log_stellar_mass(LOG_HALO_MASSES)
@@ -90,7 +115,23 @@ def _converted(
 
 
 def stellar_halo_relations(cosmology: FLRW = DEFAULT_COSMOLOGY) -> dict[str, StellarHaloRelation]:
-    """The four models of Han's Table 2, then "Hudson13" and "Leauthaud12" of their Fig. 9."""
+    """The four models of Han's Table 2, then "Hudson13" and "Leauthaud12" of their Fig. 9.
+
+    Parameters
+    ----------
+    cosmology : astropy.cosmology.FLRW
+        The one to whose h they are converted.
+
+    Returns
+    -------
+    dict
+        A `StellarHaloRelation` for each name.
+
+    Examples
+    --------
+    >>> list(stellar_halo_relations())[-2:]
+    ['Hudson13', 'Leauthaud12']
+    """
     forms = {
         "han2015_table2": _double_power_law,
         "hudson2013_relation": _double_power_law,

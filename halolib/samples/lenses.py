@@ -30,7 +30,6 @@ from halolib.lensing.simulate import simulate_sources
 from halolib.lensing.systematics import NO_SYSTEMATICS
 from halolib.mocks import MODELS, SELECTIONS, light_cone
 from halolib.paths import cached, resource
-from halolib.published.units import H_POWERS, from_paper
 from halolib.samples.galaxies import Sample, galaxy_sample, mock_sample
 from halolib.samples.user_files import sources_within, stellar_masses_of
 
@@ -165,10 +164,11 @@ def lens_sample(
         catalogue = "gama"
     lenses, galaxies = _lenses(catalogue, columns, stellar_masses)
     cosmology, survey = cosmology_of(lenses), galaxies and galaxies.survey
+    fields = galaxies.footprint if galaxies else None
     provenance = galaxies.provenance if galaxies else "observed"
     if shapes:
         # Every chapter on one survey asks for the same sky, and so shares one reading of the file.
-        sky = _with_margin(survey.footprint) if survey else _sky_behind(lenses)
+        sky = _with_margin(fields) if fields else _sky_behind(lenses)
         sources = sources_within(sky, shapes, shape_options or {})
         simulated = sources.meta.get("provenance") == "simulated"
         if not simulated and _is_ours(catalogue):
@@ -179,8 +179,8 @@ def lens_sample(
         step = 1 + len(sources) // 50_000
         ra, dec = (floats(sources, name, copy=False)[::step] for name in ("ra", "dec"))
         footprint = Footprint.around(ra, dec, 1e-3)
-    elif survey:
-        footprint = survey.footprint
+    elif survey and fields:
+        footprint = fields
     else:
         footprint = Footprint.around(floats(lenses, "ra"), floats(lenses, "dec"), _MARGIN)
 
@@ -337,34 +337,6 @@ def mock_lens_sample(model: str = "alder", seed: int = 0, **simulation: Any) -> 
         PowerLaw(**han_relations(cosmology)["luminosity"].pivots),
         parent=galaxies,
     )
-
-
-def mock_groups(model: str, seed: int, cosmology: FLRW, min_members: int = 3) -> Table:
-    """The groups of `mock_lens_sample` without shapes, as a prediction for a real survey.
-
-    Parameters
-    ----------
-    model : {"alder", "birch", "cedar"}
-        The mock universe.
-    seed : int
-        For the light cone.
-    cosmology : astropy.cosmology.FLRW
-        The survey's, to whose h the mock's masses, luminosities and lengths are converted.
-    min_members : int
-        The fewest galaxies that a group may have.
-
-    Returns
-    -------
-    astropy.table.Table
-        Each group's ``n_members``, ``z``, mass proxies and ``log_m200m_true``.
-    """
-    sample = mock_sample(model, "gama1", seed, found=True)
-    groups = sample.groups(min_members)
-    quantities = {name: name for name in H_POWERS if name in groups.colnames}
-    converted = Table({"n_members": groups["n_members"]})
-    for name, quantity in (quantities | {"log_m200m_true": "log_mass"}).items():
-        converted[name] = from_paper(floats(groups, name), quantity, cosmology, sample.cosmology.h)
-    return converted
 
 
 @cached

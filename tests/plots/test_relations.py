@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
+from astropy.table import Table
 from scipy.stats import chi2
 
+import halolib as hl
 from halolib.errors import InputError
 from halolib.groups.han import han_relations
-from halolib.plots.relations import corrected_results
+from halolib.plots.relations import binned_points, corrected_results, point_text
 from halolib.published.binned_masses import PUBLISHED_BINS, han_binned_masses
 
 COSMOLOGY = FlatLambdaCDM(67, 0.3)
@@ -42,3 +44,15 @@ def test_published_bins_lie_on_the_published_power_laws_at_any_h(proxy):
 def test_a_proxy_without_published_bins_is_refused():
     with pytest.raises(InputError, match="luminosity"):
         han_binned_masses("z", COSMOLOGY)
+
+
+def test_a_bin_that_is_not_detected_is_a_limit_above_its_true_mass():
+    ra, dec = np.mgrid[10:12:4j, 0:2:4j].reshape(2, -1)
+    lenses = Table({"ra": ra, "dec": dec, "z": np.full(16, 0.2), "richness": [2, 4, 20, 40] * 4})
+    sources = hl.simulate_sources(lenses, np.where(lenses["richness"] > 10, 14.8, 11), n=100_000)
+    likelihood = hl.LensingLikelihood(lenses, sources, hl.Cuts.annulus(0.3, 2))
+    fit = likelihood.fit(hl.Binned("richness", [0, 1, 10, 100]), as_limits=True)
+    light, heavy = binned_points(fit, lenses)
+    assert (light["bin"], light["x"], light["lenses"], heavy["x"]) == (1, 3, 8, 30)
+    assert not light["detected"] and 11 < light["limit"] < 14.3 and point_text(light)[0] == "<"
+    assert heavy["detected"] and heavy["value"] == pytest.approx(14.8, abs=3 * heavy["error"])
