@@ -70,7 +70,7 @@ def lens(galaxies: Table, haloes: Table, log_mass: Array, cosmology: FLRW) -> No
         rows = np.array(tree.query_ball_point([halo["ra"], halo["dec"]], reach), int)
         rows = rows[far[rows] > near]
         west = (halo["ra"] - ra[rows]) * np.cos(np.radians(halo["dec"]))
-        place = np.radians(west + 1j * (dec[rows] - halo["dec"]))
+        place = np.radians(west) + 1j * np.radians(dec[rows] - halo["dec"])
         c = concentration(mass, "200m", halo["z"], model="duffy08", range_warning=False)
         profile = NFWProfile(M=mass, c=c, z=halo["z"], mdef="200m")
         radius = np.abs(place) * distance * 1000 * h  # kpc/h

@@ -29,7 +29,7 @@ from halolib.catalogues.presets import Preset, survey_preset
 from halolib.catalogues.redshifts import read_distributions
 from halolib.catalogues.response import AXIS_SIGNS, SourceArrays, calibrated_arrays
 from halolib.errors import InputError, advice
-from halolib.paths import resource
+from halolib.published.tables import published_table
 
 _NEEDED = ("ra", "dec", "e1", "e2")
 _NOISE = ("sigma_e", "e_rms", "weight")
@@ -191,7 +191,7 @@ class SourceReader:
         if self.nz is not None:
             meta["nz"] = read_distributions(self.nz, preset.bins)
         elif preset.nz and "nz" not in meta:
-            meta["nz"] = read_distributions(resource("data", preset.nz), preset.bins)
+            meta["nz"] = read_distributions(published_table(preset.nz), preset.bins)
 
         largest = _LARGEST[meta["kind"]]
         shape = replace(FIELDS["e1"], low=-largest, high=largest)

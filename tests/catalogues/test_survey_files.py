@@ -109,9 +109,9 @@ def test_kids_additive_bias_is_that_of_the_whole_file_if_it_is_wide(tmp_path):
     assert "c1" not in hl.read_sources(path, survey="kids-1000").colnames
 
 
-@pytest.mark.filterwarnings("ignore:Dropped")
 def test_hsc_additive_bias_is_a_shear():
     file, nz, *_ = made_up("hsc-y3")
+    file = file[file["b_mode_mask"] & (file["hsc_y3_zbin"] > 0)]
     file[f"{HSC}derived_shear_bias_c1"] = file[f"{HSC}derived_shear_bias_c2"] = 0.0
     clean = source_arrays(hl.read_sources(file, survey="hsc-y3", nz=nz))
     responsivity = 1 - np.average(

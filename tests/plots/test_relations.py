@@ -49,7 +49,9 @@ def test_a_proxy_without_published_bins_is_refused():
 def test_a_bin_that_is_not_detected_is_a_limit_above_its_true_mass():
     ra, dec = np.mgrid[10:12:4j, 0:2:4j].reshape(2, -1)
     lenses = Table({"ra": ra, "dec": dec, "z": np.full(16, 0.2), "richness": [2, 4, 20, 40] * 4})
-    sources = hl.simulate_sources(lenses, np.where(lenses["richness"] > 10, 14.8, 11), n=100_000)
+    sources = hl.simulate_sources(
+        lenses, np.where(lenses["richness"] > 10, 14.8, 11), imaging="kids", n=100_000
+    )
     likelihood = hl.LensingLikelihood(lenses, sources, hl.Cuts.annulus(0.3, 2))
     fit = likelihood.fit(hl.Binned("richness", [0, 1, 10, 100]), as_limits=True)
     light, heavy = binned_points(fit, lenses)
