@@ -1,5 +1,6 @@
 """What halolib's columns mean: their units, their other names and the values they can take."""
 
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -232,7 +233,12 @@ def _units(table: Table, name: str) -> tuple[u.UnitBase | None, u.UnitBase | Non
         raise InputError(f"Column {named(table, name)} is in {unit}. {FIELDS['z'].hint}")
     if name in FIELDS:
         return unit, FIELDS[name].unit
-    return unit, next((ours for ours in _PROJECT_UNITS if unit.is_equivalent(ours)), unit)
+    return unit, _nearest_project_unit(unit)
+
+
+@functools.cache
+def _nearest_project_unit(unit: u.UnitBase) -> u.UnitBase:
+    return next((ours for ours in _PROJECT_UNITS if unit.is_equivalent(ours)), unit)
 
 
 def _tidied(text: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ from halolib.errors import InputError, advice
 GALAXY_VALUES = ("ra", "dec", "z", "cz", "mag", "log_stellar_mass", "sfr", "velocity_error")
 _LENS_VALUES = ("ra", "dec", "z", "cz", "n_members", "r50", "log_mass_guess")
 #: How far two entries of one galaxy, or of one lens, may differ. A lens's z may be rounded.
-SAME_GALAXY = {"z": 0.002, "mag": 0.1, "log_stellar_mass": 0.1}
+_SAME_GALAXY = {"z": 0.002, "mag": 0.1, "log_stellar_mass": 0.1}
 _SAME_LENS = {"z": 0.0051}
 #: Two columns hold the same redshifts if they typically differ by less than a change of frame.
 _SAME_REDSHIFT = 0.002
@@ -112,7 +112,7 @@ def read_galaxies(
     repeats = {}
     origins = galaxies.meta.get("stellar_masses"), galaxies.meta.get("provenance")
     if "simulated" not in origins:  # A simulation takes no spectra.
-        repeats["repeated"] = near_repeats(galaxies, SAME_GALAXY, group)
+        repeats["repeated"] = near_repeats(galaxies, _SAME_GALAXY, group)
     identity = [name for name in ("group_id", *GALAXY_VALUES) if name != "cz"]
     place = ("ra", "dec", "z")
     galaxies, report = drop_unusable(galaxies, "galaxies", chosen, place, identity, repeats)

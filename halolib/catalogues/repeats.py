@@ -20,7 +20,8 @@ def near_repeats(
     """Rows within `RADIUS` of an earlier one that has their label, and their values.
 
     Two values of a column agree if they differ by at most its entry in `tolerances`, or if one is
-    missing. A negative label is never matched. Nothing is found if chance could explain it all.
+    missing. A negative label is never matched. If chance could explain all the pairs, only those
+    at the very same position count.
     """
     from scipy.spatial import KDTree
     from scipy.special import pdtrc
@@ -34,13 +35,17 @@ def near_repeats(
     tree = KDTree(points, balanced_tree=False, compact_nodes=False)
     angle, neighbour = tree.query(points, _NEIGHBOURS, distance_upper_bound=10 * RADIUS)
     later, rank = np.nonzero(neighbour < np.arange(len(rows))[:, None])
-    close = angle[later, rank] < RADIUS
+    angle = angle[later, rank]
+    close = angle < RADIUS
     earlier, later = rows[neighbour[later, rank]], rows[later]
     alike = labels[earlier] == labels[later]
     for name, tolerance in tolerances.items():
         values = floats(table, name, default=np.nan, copy=False)
         alike &= ~(np.abs(values[earlier] - values[later]) > tolerance)
-    by_chance = np.count_nonzero(alike & ~close) / 99
-    if (found := np.count_nonzero(alike & close)) and pdtrc(found - 1, by_chance) < 1e-3:
-        repeated[later[alike & close]] = True
+    # Even where the density rises as 1/r, as in a group's core, the ring holds nine times as many.
+    by_chance = np.count_nonzero(alike & ~close) / 9
+    found = np.count_nonzero(alike & close)
+    if found and pdtrc(found - 1, by_chance) > 1e-3:
+        close = angle < RADIUS / 40
+    repeated[later[alike & close]] = True
     return repeated

@@ -9,8 +9,7 @@ from halolib.catalogues.columns import floats
 from halolib.catalogues.download import fetch
 from halolib.catalogues.files import load_table
 from halolib.catalogues.footprint import Footprint
-from halolib.catalogues.readers import SAME_GALAXY, read_galaxies
-from halolib.catalogues.repeats import near_repeats
+from halolib.catalogues.readers import read_galaxies
 from halolib.catalogues.sky import separation, unit_vectors
 from halolib.cosmology import DEFAULT_COSMOLOGY, distance_modulus
 
@@ -26,14 +25,14 @@ def w1_log_stellar_mass(absolute_magnitude: ArrayLike) -> Array:
 
 
 def sgp_galaxies() -> Table:
-    """24,698 galaxies at z < 0.1 around the Southern Galactic Pole, in a field across RA = 0.
+    """24,732 galaxies at z < 0.1 around the Southern Galactic Pole, in a field across RA = 0.
 
     Returns
     -------
     astropy.table.Table
         As from `read_galaxies`, with no groups. ``mag`` is W1 (Vega) from the nearest match, and
         ``log_stellar_mass`` follows from it at H0 = 70, with no k-correction. Both are masked
-        where WISE has no match or an error above 1 mag. 34 second spectra are left out.
+        where WISE has no match or an error above 1 mag.
     """
     parent = load_table(fetch("sgp", "Kids_S_hemispec_no_dupes_updated.fits"))
     wise = load_table(fetch("sgp", "WISE-SGP_redshifts_w1mags.fits"))
@@ -51,5 +50,4 @@ def sgp_galaxies() -> Table:
     mass = w1_log_stellar_mass(mag - distance_modulus(z, DEFAULT_COSMOLOGY))
     galaxies = Table({"galaxy_id": parent["index"].astype(int), "ra": ra, "dec": dec, "z": z})
     galaxies["mag"], galaxies["log_stellar_mass"] = mag, mass
-    repeated = near_repeats(galaxies, SAME_GALAXY, np.zeros(len(galaxies), np.intp))
-    return read_galaxies(galaxies[~repeated], need_groups=False)
+    return read_galaxies(galaxies, need_groups=False)

@@ -1,6 +1,7 @@
 """Tables in plain text. This finds the header and the separator, and pyarrow parses the rest."""
 
 import csv
+import functools
 import re
 import warnings
 from collections.abc import Collection
@@ -24,6 +25,7 @@ _NAME_AND_UNIT = re.compile(r"(.*?)(?:\s*\[(.*)\]|\s+\((.*)\)|\((deg|km/s)\))?",
 _SURE_UNITS = {"deg", "degree", "degrees", "rad", "km/s", "h:m:s"}
 
 
+@functools.lru_cache(maxsize=4096)
 def simplified(name: str) -> str:
     """A column name without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name).casefold()
@@ -57,7 +59,7 @@ def _header(lines: list[str], expected: Collection[str]) -> tuple[int, str, list
         for number, line in enumerate(lines[: plain[-1] + 1] if plain else lines):
             cells = _cells(line.lstrip("# "), delimiter)
             known = len(wanted & {simplified(_name_and_unit(cell)[0]) for cell in cells})
-            fits = len(cells) == width > 1
+            fits = len(cells) == width and (width > 1 or known > 0)
             if known > 1 or (fits and not any(map(_NUMBER, cells))):
                 rank = (fits and known > 0, known, not _COMMENT(line), preference, -number)
                 ranked[rank] = (number + 1, delimiter, cells)

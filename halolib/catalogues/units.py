@@ -1,5 +1,6 @@
 """Units as catalogues spell them, with their factors of h."""
 
+import functools
 import re
 from typing import Any
 
@@ -23,6 +24,7 @@ _SOLAR = re.compile(r"([ML])_?(?:sun|sol|odot|☉|⊙)", re.IGNORECASE)
 _LOGARITHM = re.compile(r"(?:log|log10|dex)\s*[(\s]\s*(.*?)\)?|\[(.*)\]")
 
 
+@functools.cache
 def understood(unit: Any) -> Any:
     """An astropy unit for a column's own, or None if it has none.
 
@@ -54,7 +56,7 @@ def _respelled(name: str) -> Any:
 def _with_little_h(unit: Any) -> Any:
     if not isinstance(unit, u.CompositeUnit) or len(unit.bases) < 2:
         return unit
-    bases = [littleh if base == u.hour else base for base in unit.bases]
+    bases = [littleh if base is u.hour else base for base in unit.bases]
     return u.CompositeUnit(unit.scale, bases, unit.powers)
 
 

@@ -10,10 +10,11 @@ from scipy.ndimage import gaussian_filter
 
 from halolib.arrays import Array
 from halolib.catalogues.columns import as_floats, floats
+from halolib.catalogues.readers import read_galaxies
 from halolib.errors import InputError
-from halolib.groups.masses import estimate_masses
-from halolib.groups.properties import measure_groups, member_rows
-from halolib.groups.schema import masked
+from halolib.groups.estimators import van_kempen
+from halolib.groups.properties import member_rows
+from halolib.groups.schema import cosmology_metadata, masked
 
 _FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 _WIDEST = 3.0  # kernels grow by at most this factor
@@ -25,15 +26,33 @@ def group_members(
 ) -> Table:
     """The members of groups, each with its group's mass from Eq. 11, `log_m200c_top3`.
 
-    `stellar_offset`, in dex, is first added to every stellar mass, to bring it to the scale on
-    which the estimator was calibrated. Van Kempen et al. add 0.13 to masses from WISE W1.
+    Groups are taken as they come: a fragment of a cluster is weighed by its own members.
+
+    Parameters
+    ----------
+    galaxies : astropy.table.Table
+        As for `read_galaxies`, with ``log_stellar_mass``.
+    cosmology : astropy.cosmology.FLRW
+        The one in which the stellar masses were measured.
+    stellar_offset : float
+        In dex. It is added to every stellar mass, to bring it to the scale on which the estimator
+        was calibrated. Van Kempen et al. add 0.13 to masses from WISE W1.
+    min_members : int
+        The fewest members of a group.
+
+    Returns
+    -------
+    astropy.table.Table
+        The members' rows, with the offset applied and ``log_m200c_top3`` in log Msun.
     """
-    galaxies = galaxies.copy()
-    galaxies["log_stellar_mass"] = masked(floats(galaxies, "log_stellar_mass") + stellar_offset)
-    groups = estimate_masses(measure_groups(galaxies, cosmology, min_members))
+    galaxies = read_galaxies(galaxies, cosmology=cosmology)
     rows, members = member_rows(galaxies, min_members)
     table = galaxies[rows]
-    table["log_m200c_top3"] = groups["log_m200c_top3"][members.group]
+    table["log_stellar_mass"] = masked(floats(table, "log_stellar_mass") + stellar_offset)
+    top3 = members.sum_of_largest(10 ** floats(table, "log_stellar_mass"), 3)
+    groups = Table({"log_top3_stellar_mass": np.log10(top3)})
+    groups.meta = {**table.meta, **cosmology_metadata(cosmology)}
+    table["log_m200c_top3"] = van_kempen("top3").predict(groups)["log_mass"][members.group]
     return table
 
 
@@ -43,13 +62,27 @@ def is_quenched(
     upper_limit: ArrayLike = False,
     undecided: float = 0.0,
 ) -> Array:
-    """1 where log(SFR/M*) in yr⁻¹ is below `threshold`, 0 where it is not, NaN where unknown.
+    """Whether each galaxy's specific star formation rate is below a threshold.
 
-    `upper_limit` marks rates that are only limits. A limit below the threshold proves a galaxy
-    quenched. One above it proves nothing, and takes the value `undecided`: 0 is the paper's
-    cautious choice, and 1 gives the largest fraction that the data allow.
+    Parameters
+    ----------
+    galaxies : astropy.table.Table
+        With ``sfr`` in Msun/yr and ``log_stellar_mass`` in Msun.
+    threshold : float
+        In log(1/yr).
+    upper_limit : array_like of bool
+        Marks rates that are only limits. One below the threshold proves a galaxy quenched.
+    undecided : float
+        The value for a limit above the threshold, which proves nothing. 0 is the paper's cautious
+        choice, and 1 gives the largest fraction that the data allow.
+
+    Returns
+    -------
+    numpy.ndarray
+        1 if quenched, 0 if not, and NaN if the rate or the mass is missing.
     """
-    sfr, highest = floats(galaxies, "sfr"), 10 ** (floats(galaxies, "log_stellar_mass") + threshold)
+    sfr = floats(galaxies, "sfr")
+    highest = 10 ** (floats(galaxies, "log_stellar_mass") + threshold)
     above = np.where(np.ma.filled(upper_limit, False), undecided, 0.0)
     return np.where(np.isnan(sfr + highest), np.nan, np.where(sfr < highest, 1.0, above))
 
@@ -85,7 +118,25 @@ def quenched_fraction(
     Kᵢ is a Gaussian about galaxy i with the widths λᵢ `fwhm`, in dex. Following Abramson,
     λᵢ = (pᵢ/g)^(−`sensitivity`), where pᵢ is the density from the fixed kernel and g its geometric
     mean. λ is kept from 1 to 3, so that no kernel is narrower than the mass errors behind `fwhm`.
-    Galaxies that lack any of the three values are left out.
+
+    Parameters
+    ----------
+    log_stellar_mass, log_halo_mass, quenched : array_like
+        For each galaxy: two log masses in Msun, and the result of `is_quenched`. Galaxies that
+        lack any of the three are left out.
+    grid : tuple of array_like
+        The log stellar masses and log halo masses at which to evaluate the map.
+    fwhm : tuple of float
+        The kernel's full widths at half maximum in those two, in dex.
+    sensitivity : float
+        0 gives a fixed kernel.
+    min_count : float
+        The fraction is NaN where fewer galaxies than this lie under the kernel.
+
+    Returns
+    -------
+    QuenchedMap
+        With the arrays ``fraction``, ``density`` (galaxies per dex²) and ``count``.
     """
     values = np.array([as_floats(x) for x in (log_stellar_mass, log_halo_mass, quenched)])
     *points, q = values[:, np.isfinite(values).all(axis=0)]

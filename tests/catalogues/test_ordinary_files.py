@@ -92,6 +92,12 @@ def test_a_file_with_no_header_is_named_by_position():
     assert_clean(hl.read_galaxies(INPUTS / "no_header.dat", columns))
 
 
+def test_a_file_of_one_column(tmp_path):
+    (tmp_path / "a.csv").write_text("disp\n300\n900.5\n")
+    groups = hl.groups.read_groups(tmp_path / "a.csv", {"sigma_v": "disp"})
+    assert groups["sigma_v"].tolist() == [300, 900.5]
+
+
 def test_one_of_several_tables_must_be_chosen(tmp_path):
     with pytest.raises(InputError, match=r"'NORTH', 'SOUTH'.*table='NORTH'"):
         hl.read_galaxies(INPUTS / "two_tables.fits")
@@ -299,3 +305,13 @@ def test_a_table_is_checked_once_and_again_after_any_edit(monkeypatch):
     edited["cz"] *= 2
     with pytest.raises(InputError, match="disagree"):
         hl.read_galaxies(edited)
+
+
+def test_satellites_that_crowd_a_core_are_not_second_spectra():
+    rng = np.random.default_rng(3)
+    group = np.repeat(np.arange(4000), 5)
+    offset = rng.uniform(0, 0.01, 20_000) * np.exp(2j * np.pi * rng.random(20_000))
+    table = Table({"group_id": group + 1, "ra": 30 + group / 20 + offset.real, "dec": offset.imag})
+    table["z"] = rng.normal(0.1, 0.001, 20_000)
+    table["mag"] = rng.uniform(17, 19, 20_000)
+    assert not hl.read_galaxies(table[np.abs(offset) > 1e-4]).meta["report"]["dropped"]

@@ -75,7 +75,7 @@ def test_sage_groups_keep_their_size_and_dispersion_in_projection(local):
 
 def test_sgp(local):
     galaxies = sgp.sgp_galaxies()
-    assert len(np.unique(galaxies["galaxy_id"])) == len(galaxies) == 24_732 - 34  # second spectra
+    assert len(np.unique(galaxies["galaxy_id"])) == len(galaxies) == 24_732
     assert sgp.SGP_FOOTPRINT.contains(galaxies["ra"], galaxies["dec"]).all()
     mag = dict(zip(galaxies["galaxy_id"], galaxies["mag"].tolist(), strict=True))
     assert mag[96778] is None  # Its error is 99.
