@@ -1,0 +1,3 @@
+- {catalogue: resolve, min_members: 20, example_members: 2}
+- {catalogue: sgp, min_members: 1, mag_limit: 10}
+- {min_members: 100, mag_limit: 16}

@@ -1,0 +1,2 @@
+- {threshold: -20}
+- {observations: resolve, min_members: 30, stellar_fwhm: 0.01}

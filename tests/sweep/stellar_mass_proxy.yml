@@ -1,0 +1,2 @@
+- {simulation: sage, test_fraction: 0.9, max_steps: 60}
+- {hubble: 100}

@@ -1,0 +1,2 @@
+- {simulation: sage, min_members: 5, test_fraction: 0.02, max_steps: 60}
+- {min_members: 200}
