@@ -37,7 +37,20 @@ def check_definition(definition: str) -> str:
 
 
 def threshold_density(z: ArrayLike, cosmology: FLRW, definition: str) -> Array:
-    """The mean physical density inside a halo's edge, in Msun/Mpc³."""
+    """The mean physical density inside a halo's edge, in Msun/Mpc³.
+
+    Parameters
+    ----------
+    z : array_like
+        The redshift.
+    cosmology : astropy.cosmology.FLRW
+    definition : {"200m", "200c", "500c", "vir"}
+
+    Returns
+    -------
+    numpy.ndarray
+        In Msun/Mpc³.
+    """
     if check_definition(definition) == "200m":
         return 200 * mean_density(z, cosmology)
     critical = critical_density(z, cosmology)
@@ -48,7 +61,22 @@ def threshold_density(z: ArrayLike, cosmology: FLRW, definition: str) -> Array:
 
 
 def halo_radius(log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, definition: str) -> Array:
-    """The physical radius R in Mpc for which M = (4π/3) R³ × `threshold_density`."""
+    """The physical radius R in Mpc for which M = (4π/3) R³ × `threshold_density`.
+
+    Parameters
+    ----------
+    log_mass : array_like
+        log10(M/Msun).
+    z : array_like
+        The redshift.
+    cosmology : astropy.cosmology.FLRW
+    definition : {"200m", "200c", "500c", "vir"}
+
+    Returns
+    -------
+    numpy.ndarray
+        In Mpc.
+    """
     mass = 10 ** np.asarray(log_mass, float)
     return np.cbrt(3 * mass / (4 * np.pi * threshold_density(z, cosmology, definition)))
 
@@ -56,7 +84,22 @@ def halo_radius(log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, definition: 
 def duffy_concentration(
     log_mass: ArrayLike, z: ArrayLike, cosmology: FLRW, definition: str
 ) -> Array:
-    """The concentration of Duffy et al. (2008); for "200m" it is Han's Eq. 14."""
+    """The concentration of Duffy et al. (2008); for "200m" it is Han's Eq. 14.
+
+    Parameters
+    ----------
+    log_mass : array_like
+        log10(M/Msun).
+    z : array_like
+        The redshift.
+    cosmology : astropy.cosmology.FLRW
+    definition : {"200m", "200c", "500c", "vir"}
+
+    Returns
+    -------
+    numpy.ndarray
+        R/rₛ.
+    """
     amplitude, mass_slope, redshift_slope = DUFFY[check_definition(definition)]
     mass = 10 ** np.asarray(log_mass, float) * cosmology.h / 2e12
     return amplitude * mass**mass_slope * (1 + np.asarray(z, float)) ** redshift_slope
@@ -75,6 +118,20 @@ def convert_mass(
 
     The halo is NFW with the M200m concentration of Han's Eq. 14 whichever way the conversion runs,
     so that converting there and back returns the mass.
+
+    Parameters
+    ----------
+    log_mass : array_like
+        log10(M/Msun).
+    z : array_like
+        The redshift.
+    cosmology : astropy.cosmology.FLRW
+    source, target : {"200m", "200c", "500c", "vir"}
+
+    Returns
+    -------
+    numpy.ndarray
+        log10(M/Msun).
     """
     log_mass = np.asarray(log_mass, float)
     if check_definition(source) == check_definition(target):
@@ -169,6 +226,23 @@ def mass_function(
 
     `model` is one of colossus's. "sheth99" is for friends-of-friends masses, which are taken to be
     M200m as in Han's section 5.4.
+
+    Parameters
+    ----------
+    log_mass : array_like
+        log10(M/Msun).
+    z : float
+        The redshift.
+    cosmology : astropy.cosmology.FLRW
+    definition : {"200m", "200c", "500c", "vir"}
+    model : str
+    sigma8, ns : float
+        The amplitude and tilt of the power spectrum.
+
+    Returns
+    -------
+    numpy.ndarray
+        In Mpc⁻³ dex⁻¹.
     """
     from colossus.lss import mass_function as colossus
 
@@ -190,7 +264,24 @@ def halo_bias(
     sigma8: float = 0.81,
     ns: float = 0.96,
 ) -> Array:
-    """The linear bias of Tinker et al. (2010)."""
+    """The linear bias of Tinker et al. (2010).
+
+    Parameters
+    ----------
+    log_mass : array_like
+        log10(M/Msun).
+    z : float
+        The redshift.
+    cosmology : astropy.cosmology.FLRW
+    definition : {"200m", "200c", "500c", "vir"}
+    sigma8, ns : float
+        The amplitude and tilt of the power spectrum.
+
+    Returns
+    -------
+    numpy.ndarray
+        Without a unit.
+    """
     from colossus.lss import bias
 
     mass = 10 ** np.asarray(log_mass, float) * cosmology.h
@@ -201,7 +292,21 @@ def halo_bias(
 def growth_factor(
     z: ArrayLike, cosmology: FLRW, *, sigma8: float = 0.81, ns: float = 0.96
 ) -> Array:
-    """The linear growth of density contrasts, 1 today."""
+    """The linear growth of density contrasts, 1 today.
+
+    Parameters
+    ----------
+    z : array_like
+        The redshift.
+    cosmology : astropy.cosmology.FLRW
+    sigma8, ns : float
+        The amplitude and tilt of the power spectrum.
+
+    Returns
+    -------
+    numpy.ndarray
+        Without a unit.
+    """
     with _colossus(cosmology, sigma8, ns) as colossus:
         return colossus.growthFactor(np.asarray(z, float))
 
@@ -209,7 +314,22 @@ def growth_factor(
 def matter_power(
     k: ArrayLike, z: float, cosmology: FLRW, *, sigma8: float = 0.81, ns: float = 0.96
 ) -> Array:
-    """The linear power spectrum in Mpc³, at comoving wavenumbers `k` in Mpc⁻¹."""
+    """The linear power spectrum in Mpc³, at comoving wavenumbers `k` in Mpc⁻¹.
+
+    Parameters
+    ----------
+    k : array_like
+    z : float
+        The redshift.
+    cosmology : astropy.cosmology.FLRW
+    sigma8, ns : float
+        The amplitude and tilt of the power spectrum.
+
+    Returns
+    -------
+    numpy.ndarray
+        In Mpc³.
+    """
     h = cosmology.h
     with _colossus(cosmology, sigma8, ns) as colossus:
         return colossus.matterPowerSpectrum(np.asarray(k, float) / h, z) / h**3
@@ -218,7 +338,22 @@ def matter_power(
 def matter_correlation(
     r: ArrayLike, z: float, cosmology: FLRW, *, sigma8: float = 0.81, ns: float = 0.96
 ) -> Array:
-    """The linear correlation function at comoving separations `r` in Mpc."""
+    """The linear correlation function at comoving separations `r` in Mpc.
+
+    Parameters
+    ----------
+    r : array_like
+    z : float
+        The redshift.
+    cosmology : astropy.cosmology.FLRW
+    sigma8, ns : float
+        The amplitude and tilt of the power spectrum.
+
+    Returns
+    -------
+    numpy.ndarray
+        Without a unit.
+    """
     r = np.asarray(r, float) * cosmology.h
     with _colossus(cosmology, sigma8, ns) as colossus:
         return colossus.correlationFunction(r, z)

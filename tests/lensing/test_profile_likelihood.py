@@ -252,7 +252,7 @@ def test_stacks_agree_with_the_per_source_fit_and_with_the_input():
     lenses = surveys.binned_lenses()
     sources = surveys.survey(lenses, 0, n=100_000)
     binned = surveys.fit_stacks(lenses, sources)
-    each = hl.LensingLikelihood(lenses, sources, hl.Cuts.annulus(0.15, 1.5)).fit(MODEL)
+    each = hl.LensingLikelihood(lenses, sources, hl.Cuts.annulus(0.15, 1.5, min_dz=0.1)).fit(MODEL)
     for name, truth in surveys.TRUTH.items():
         assert binned.values[name] == pytest.approx(truth, abs=2.5 * binned.errors[name])
         assert binned.values[name] == pytest.approx(each.values[name], abs=binned.errors[name])
