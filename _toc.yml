@@ -58,6 +58,7 @@ parts:
       - file: book/reference/finding
       - file: book/reference/estimators
       - file: book/reference/lensing
+      - file: book/reference/fits
       - file: book/reference/api
       - file: book/reference/data
       - file: book/reference/map
