@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, LogFormatter, LogLocator, NullLocator, ScalarFormatter
 
 DPI = 180
@@ -76,11 +77,28 @@ def settle(fig: Figure) -> None:
         axis.set_minor_formatter("")
 
 
+def _merge_minor_ticks(fig: Figure) -> None:
+    """Draw each row of bare minor ticks as the markers of one line, and not as dozens of ticks."""
+    minor = {axis: places for axis in axes_of(fig) if (places := _bare_minor_ticks(axis))}
+    for axis, places in minor.items():
+        tick = axis.get_minor_ticks(1)[0]
+        if tick.gridline.get_visible() or not (axis.get_visible() and axis.axes.axison):
+            continue
+        axis.set_minor_locator(NullLocator())
+        for mark in (tick.tick1line, tick.tick2line):
+            x, y = mark.get_xydata()[0]
+            x, y = (places, y) if axis is axis.axes.xaxis else (x, places)
+            row = Line2D(*np.broadcast_arrays(x, y))
+            row.update_from(mark)
+            axis.axes.add_artist(row).set_clip_on(False)
+
+
 def png(fig: Figure) -> bytes:
     """Settle a figure, and return it as a PNG."""
     fig.set_dpi(DPI)  # text that the layout measures is then not typeset again
     box = None if fig.get_layout_engine() else "tight"
     settle(fig)
+    _merge_minor_ticks(fig)
     file = io.BytesIO()
     fig.savefig(file, format="png", dpi=DPI, bbox_inches=box, metadata={"Software": None})
     keep_pdf(fig, box)

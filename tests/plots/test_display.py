@@ -1,3 +1,4 @@
+import io
 import json
 
 import astropy.units as u
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from halolib import plots
 from halolib.errors import InputError
 from halolib.plots import display
-from halolib.plots.drawing import settle
+from halolib.plots.drawing import DPI, png, settle
 
 
 @pytest.fixture
@@ -119,6 +120,23 @@ def test_ticks_say_what_their_values_are():
     assert "10^{14}" in right.xaxis.get_offset_text().get_text()
     assert len(left.yaxis.get_minorticklocs()) == 3 * 8
     plt.close(fig)
+
+
+def test_quickly_drawn_minor_ticks_look_as_matplotlibs_do():
+    def draw():
+        fig, (left, right) = plots.figure(1, 2, sharey=True)
+        left.set(yscale="log", ylim=(1e10, 1e13))
+        right.set(xscale="log", xlim=(0.1, 10))
+        fig.colorbar(plt.cm.ScalarMappable(plt.Normalize()), ax=right).minorticks_on()
+        plt.close(fig)
+        fig.set_dpi(DPI)
+        return fig
+
+    plain, file = draw(), io.BytesIO()
+    settle(plain)
+    plain.savefig(file, format="png", dpi=DPI)
+    file.seek(0)
+    assert np.abs(plt.imread(io.BytesIO(png(draw()))) - plt.imread(file)).max() < 0.05
 
 
 def test_a_frame_with_other_limits_has_axes_of_its_own(shown):
