@@ -86,7 +86,7 @@ def _merge_minor_ticks(fig: Figure) -> None:
             continue
         axis.set_minor_locator(NullLocator())
         for mark in (tick.tick1line, tick.tick2line):
-            x, y = mark.get_xydata()[0]
+            x, y = np.ravel(mark.get_xydata())
             x, y = (places, y) if axis is axis.axes.xaxis else (x, places)
             row = Line2D(*np.broadcast_arrays(x, y))
             row.update_from(mark)
@@ -111,12 +111,13 @@ def keep_pdf(fig: Figure, box: str | None = None) -> None:
     if folder is None:
         return
     for ax in fig.axes:
-        sizes = {line: np.size(line.get_xdata()) for line in ax.lines}
+        for line in ax.lines:
+            if np.size(line.get_xdata()) > _MAX_SHAPES:
+                line.set_rasterized(True)
         for shapes in ax.collections:
-            sizes[shapes] = max(np.size(shapes.get_array()), len(shapes.get_offsets()))
-        for artist, size in sizes.items():
-            if size > _MAX_SHAPES:
-                artist.set_rasterized(True)
+            cells, points = np.asarray(shapes.get_array()), np.asarray(shapes.get_offsets())
+            if max(cells.size, len(points)) > _MAX_SHAPES:
+                shapes.set_rasterized(True)
     path = Path(folder, f"figure_{next(_numbers)}.pdf")
     path.parent.mkdir(parents=True, exist_ok=True)
     fig.savefig(path, dpi=DPI, bbox_inches=box, metadata={"CreationDate": None})

@@ -50,7 +50,7 @@ def download_copy(page: Page, solutions: bool, site: str) -> Notebook:
             "# Put the wheel from the book's install page beside this notebook. Run this once.\n"
             f"%pip install -q {WHEEL_NAME}"
         )
-    install = {
+    install: dict[str, object] = {
         "cell_type": "code",
         "id": "install",
         "execution_count": None,

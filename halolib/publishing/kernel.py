@@ -203,7 +203,7 @@ def _raise_lead(notebook: Notebook) -> None:
     from nbformat.v4 import new_code_cell, new_markdown_cell
 
     cells = notebook["cells"]
-    leads = []
+    leads: list[dict[str, Any]] = []
     for cell in cells:
         if cell["cell_type"] == "code":
             leads += filter(_is_lead, cell["outputs"])
