@@ -119,6 +119,8 @@ def read_text(text: str, expected: Collection[str], labels: Collection[str]) -> 
         _refuse_open_quote(every_line, delimiter, len(names))
     # A comma before exactly three digits proves nothing: it may separate thousands.
     commas = delimiter != "," and bool(re.search(r"\d,(\d\d?|\d{4,})(?!\d)", body[:200_000]))
+    if commas and "." in body:
+        _refuse_thousands(body[:200_000], delimiter)
     as_text = set(map(simplified, labels))
     table = Table()
     for name, unit, column in zip(names, units, cells.columns, strict=True):
@@ -136,9 +138,22 @@ def _refuse_open_quote(lines: list[str], delimiter: str, width: int) -> None:
     """A quoted cell may hold a line break, but not go on to swallow whole rows."""
     for number, line in enumerate(lines[:-1], 1):
         cells = next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True), [""])
-        left_open = cells and cells[-1].endswith("\n") and not _COMMENT(line)
-        if left_open and len(_cells(lines[number].replace('"', ""), delimiter)) >= width:
-            raise InputError(f'Line {number} opens a quotation mark (") and does not close it.')
+        if cells and cells[-1].endswith("\n") and not _COMMENT(line):
+            swallowed = f"{cells[-1].strip()} {lines[number]}".split('"')[0]
+            if len(_cells(swallowed, delimiter)) >= width:
+                raise InputError(f'Line {number} opens a quotation mark (") and does not close it.')
+
+
+def _refuse_thousands(body: str, delimiter: str) -> None:
+    """Where one cell is 9,5, another that is 9.371 may well mean nine thousand."""
+    cells = [cell.strip('" ') for cell in re.split(f"[{delimiter}\n]", body)]
+    commas = [cell for cell in cells if re.fullmatch(r"[-+]?\d+,\d+", cell)]
+    points = [cell for cell in cells if re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", cell)]
+    if points and len(commas) > len(cells) / 10:
+        raise InputError(
+            f"The file has decimal commas, as in {commas[0]}, and also {points[0]}. Save it with "
+            "no thousands separator, and with one mark for decimals."
+        )
 
 
 def _typed(text: Any, decimal_comma: bool) -> Any:

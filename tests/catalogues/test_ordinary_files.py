@@ -140,6 +140,17 @@ def test_an_open_quotation_mark_is_refused_but_a_line_break_in_a_cell_is_not(tmp
     assert_clean(hl.read_galaxies(tmp_path / "a.csv"))
 
 
+def test_a_line_break_in_a_first_cell_is_not_an_open_quotation_mark(tmp_path):
+    (tmp_path / "a.csv").write_text('name,ra,dec,z\n"Abell\n1",1,2,0.1\nAbell 2,3,4,0.2\n')
+    assert hl.read_lenses(tmp_path / "a.csv")["name"].tolist() == ["Abell\n1", "Abell 2"]
+
+
+def test_points_for_thousands_are_refused_beside_decimal_commas(tmp_path):
+    (tmp_path / "a.csv").write_text("ra;dec;cz\n9,94;-0,37;9.371\n9,98;-0,35;18.543\n")
+    with pytest.raises(InputError, match=r"9\.371.*thousands"):
+        hl.read_lenses(tmp_path / "a.csv")
+
+
 def test_a_damaged_gzip_is_an_input_error(tmp_path):
     packed = bytearray(gzip.compress(np.random.default_rng(0).bytes(9000).hex("\n").encode() * 9))
     packed[len(packed) // 2 : len(packed) // 2 + 600] = b"\xff" * 600
