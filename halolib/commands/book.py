@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import html
 import os
 import re
 from collections.abc import Sequence
@@ -109,21 +110,24 @@ def _with_settings(page: Page, settings: Settings) -> Page:
     return page.with_settings({name: own[name] for name in own if name not in withheld})
 
 
-def _measurements(pages: list[Page], notebooks: Sequence[Notebook]) -> str:
-    """Say on the console which pages measure the reader's shapes, and return that in Markdown.
+def _has_measured(page: Page, notebook: Notebook) -> bool:
+    """Whether a page names its file of shapes, and shows observed data.
 
-    A chapter whose groups lack what it needs runs on its mock, and then shows nothing observed.
+    A chapter whose groups lack what it needs runs on its mock, although it was given the file.
     """
     from halolib.publishing.pages import shown
 
+    outputs = html.unescape("".join(shown(notebook, "text/html")))
+    return Path(page.changed["shapes"]).name in outputs and ">Observed data<" in outputs
+
+
+def _measurements(pages: list[Page], notebooks: Sequence[Notebook]) -> str:
+    """Say on the console which pages measure the reader's shapes, and return that in Markdown."""
     given = [page for page in pages if page.changed.get("shapes") and not page.heading]
     if not given:
         return ""
-    measured = [
-        page
-        for page, notebook in zip(pages, notebooks, strict=True)
-        if page in given and any(">Observed data<" in html for html in shown(notebook, "text/html"))
-    ]
+    executed = zip(pages, notebooks, strict=True)
+    measured = [page for page, run in executed if page in given and _has_measured(page, run)]
     names = ", ".join(page.name for page in measured) or "no page"
     print(f"Measured with the shapes in {given[0].changed['shapes']}: {names}.")
     print("The other pages keep their own data, real or simulated, as their labels say.")

@@ -88,7 +88,7 @@ from halolib import plots
 verdict = "differs" if shapes else "confirmed on the sky"
 plots.finding("heavy", paper="VK", claim="Haloes are heavy", result=f"They weigh {mass:g}",
               data=plots.text(shapes or "its own"), verdict=verdict, abstract=f"We find {mass:g}.")
-plots.show(plots.figure()[0], "Empty axes.", data="observed", alt="nothing")"""
+plots.show(plots.figure()[0], plots.text(shapes), data="observed", alt="nothing")"""
 
 
 def read(path):
