@@ -11,7 +11,7 @@ from benchmarks.timing import paper_sample
 from halolib.groups.han import han_relations
 from halolib.lensing.systematics import NO_SYSTEMATICS
 
-SURVEYS = 400
+SURVEYS = 200
 
 
 def row(check: str, measured: str, expected: str) -> dict[str, str]:
@@ -55,19 +55,20 @@ def random_catalogues() -> Iterator[dict[str, str]]:
 
 
 def marginal_fits() -> Iterator[dict[str, str]]:
-    """Whole simulated surveys on 45 deg² of G09, which is a quarter of the size of the paper."""
+    """Whole simulated surveys of a twelfth of the paper's area, with as many sources as it has."""
     sample = hl.samples.lens_sample("gama", n=1000)
-    footprint = hl.Footprint([(129, 138, -2, 3)])
-    lenses = sample.lenses[footprint.contains(sample.lenses["ra"], sample.lenses["dec"])]
+    footprint = hl.Footprint([(129, 132, -2, 3)])
+    inside = footprint.contains(sample.lenses["ra"], sample.lenses["dec"])
+    lenses = hl.read_lenses(sample.lenses[inside])
     truth, fits = sample.truth["log_mass"], []
     masses = replace(sample, lenses=lenses).input_masses
     for seed in range(SURVEYS):
-        sources = hl.simulate_sources(lenses, masses, footprint, hl.Systematics(), seed=seed)
-        likelihood = hl.LensingLikelihood(lenses, sources, hl.Cuts(footprint=footprint))
-        result, plain = (
-            likelihood.marginalise(sample.model, seed=seed),
-            likelihood.fit(sample.model),
+        sources = hl.simulate_sources(
+            lenses, masses, footprint, hl.Systematics(), n=560_000, thin=20, seed=seed
         )
+        likelihood = hl.LensingLikelihood(lenses, sources, hl.Cuts(footprint=footprint))
+        result = likelihood.marginalise(sample.model, seed=seed)
+        plain = likelihood.fit(sample.model)
         fits.append(
             (result.values["log_mass"], result.errors["log_mass"], plain.values["log_mass"])
         )

@@ -1,5 +1,7 @@
 items:
 - item: Han Eq. 25
+  status: reproduced
+  section: What we do not know, we integrate over
   what: The likelihood, integrated over true masses, centres and redshifts
   function: halolib.lensing.likelihood.LensingLikelihood.marginalise
   test:

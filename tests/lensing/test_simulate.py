@@ -97,3 +97,13 @@ def test_sources_surround_lenses_on_both_sides_of_ra_zero():
 def test_too_many_sources_are_refused():
     with pytest.raises(InputError, match="can be simulated"):
         unlensed_sources(hl.Footprint([(0, 360, -90, 0)]), "lsst")
+
+
+def test_kids_like_sources_give_over_three_times_the_signal():
+    """Han's forecast, for lenses at the peak of GAMA's redshifts."""
+    lens, cuts = Table({"ra": [0.0], "dec": [0.0], "z": [0.2]}), hl.Cuts.annulus(1, 8)
+    sdss, kids = (
+        hl.LensingLikelihood(lens, unlensed_sources(BOX, imaging), cuts).noise_free(14).ts(14)
+        for imaging in ("sdss", "kids")
+    )
+    assert np.sqrt(kids / sdss) > 3

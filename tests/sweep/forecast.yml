@@ -1,0 +1,2 @@
+- {rows_of_sources: 100}
+- {catalogue: mock, mass_scatter: 0.05, rows_of_sources: 50000}

@@ -1,0 +1,3 @@
+- {mass_scatter: 0}
+- {catalogue: cosmos, mass_scatter: 0.05, n_random: 2, n_surveys: 3}
+- {catalogue: mock, mass_scatter: 1.0, n_random: 10, n_surveys: 3}

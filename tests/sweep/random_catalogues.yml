@@ -1,0 +1,3 @@
+- {log_amplitude: -3}
+- {catalogue: mock, centre_offset: 0, mass_scatter: 0, n_random: 10}
+- {catalogue: cosmos, n_random: 10}
