@@ -7,6 +7,7 @@ their fits share the points of an `engine.lattice`.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +23,7 @@ from halolib.lensing.engine import lanes
 from halolib.lensing.engine.lanes import LANES
 from halolib.lensing.engine.lattice import Lattice
 from halolib.lensing.engine.newton import covariance_from
-from halolib.lensing.engine.pairs import Chunk, Pairs, whole_pairs
+from halolib.lensing.engine.pairs import Chunk, Pairs, take, whole_pairs
 from halolib.lensing.engine.parallel import ordered_map, thread_count
 from halolib.lensing.fitting import Fit, significance
 from halolib.lensing.models import predict_masses
@@ -31,10 +32,12 @@ from halolib.lensing.problem import Problem
 from halolib.lensing.systematics import Systematics
 from halolib.seeds import random_stream
 
+Advance = Callable[[int], object] | None
+
 MAX_CATALOGUES = 1_000_000
-_BATCH_BYTES = 2**27
+_BATCH_BYTES = 2**28
 _LATTICE_BYTES = 2**28
-_MOST_BLOCKS = 8
+_MOST_BLOCKS = 16
 _HIGHEST_REDSHIFT = 12
 
 
@@ -167,17 +170,24 @@ class RandomCatalogues:
         # A batch shares one search for pairs, and fits in memory.
         blocks = -(-n // LANES)
         workers = sum(client.nthreads().values()) if client else thread_count()
-        most = np.clip(_BATCH_BYTES // (4 * LANES * slopes[0].size), 1, _MOST_BLOCKS)
+        block_bytes = 4 * LANES * slopes[0].size
+        most = np.clip(_BATCH_BYTES // (thread_count() * block_bytes), 1, _MOST_BLOCKS)
         count = min(workers * -(-blocks // (workers * most)), blocks)
         batches = np.array_split(np.arange(blocks), count)
-        task = functools.partial(self._batch, lattice, modes, n)
         rows = []
         with tqdm(
-            total=n, unit=" catalogues", disable=None if progress else True, leave=False, delay=1
+            desc="Random catalogues",
+            total=blocks * len(self.chunks),
+            disable=None if progress else True,
+            leave=False,
+            delay=1,
         ) as bar:
-            for batch in ordered_map(task, batches, client):
-                rows.append(batch)
-                bar.update(len(batch))
+            advance = None if client else bar.update  # another process cannot reach the bar
+            task = functools.partial(self._batch, lattice, modes, n, advance)
+            for batch, fits in zip(batches, ordered_map(task, batches, client), strict=True):
+                rows.append(fits)
+                if client:
+                    bar.update(len(batch) * len(self.chunks))
         return np.concatenate(rows)
 
     def _structure_modes(self, slopes: Array, fisher: Array) -> Array:
@@ -186,23 +196,26 @@ class RandomCatalogues:
         shifts = np.linalg.pinv(fisher) @ directions * np.sqrt(np.maximum(variances, 0))
         return np.tensordot(shifts.T, self.problem.matrix @ slopes, 1)
 
-    def _batch(self, lattice: Lattice, modes: Array, n: int, blocks: Array) -> Array:
+    def _batch(
+        self, lattice: Lattice, modes: Array, n: int, advance: Advance, blocks: Array
+    ) -> Array:
         """Make and fit the catalogues of some blocks, up to number `n`."""
         layout = self.problem.profiles.layout
         streams = [random_stream(self.seed, "random catalogues", int(block)) for block in blocks]
         rows = []
-        for block, rng, b in zip(blocks, streams, self._make(streams), strict=True):
+        for block, rng, b in zip(blocks, streams, self._make(streams, advance), strict=True):
             amplitudes = rng.standard_normal((LANES, len(modes)))
-            by_catalogue = np.ascontiguousarray(b.reshape(-1, LANES).T).reshape(LANES, *b.shape[:2])
+            at_nodes = b.transpose(0, 2, 1) @ layout.to_legendre.astype(np.float32)
             for lane in range(min(LANES, n - block * LANES)):
-                data = by_catalogue[lane].astype(float) @ layout.to_legendre
-                data += np.tensordot(amplitudes[lane], modes, 1)
+                data = at_nodes[:, lane].astype(float)
+                if self.structure.any():
+                    data += np.tensordot(amplitudes[lane], modes, 1)
                 best, gain, hessian = lattice.climb(data)
                 best[np.isinf(np.diag(covariance_from(hessian, self.problem.axes)))] = np.nan
                 rows.append([*best, 2 * gain])
         return np.array(rows)
 
-    def _make(self, streams: list[np.random.Generator]) -> Array:
+    def _make(self, streams: list[np.random.Generator], advance: Advance) -> Array:
         """b for a block from each stream, indexed [block, lens, Legendre polynomial, catalogue]."""
         profiles = self.problem.profiles
         apertures = profiles.layout.apertures
@@ -218,12 +231,18 @@ class RandomCatalogues:
             saturation=profiles.saturation,
         )
         b = np.zeros((len(streams), len(apertures.z), profiles.layout.nodes, LANES), np.float32)
+        nearest = apertures.z.min() + apertures.min_dz
         for chunk in self.chunks:
-            for pairs in whole_pairs(chunk(), apertures):
+            sources = chunk()
+            if sources.z is not None:  # the rest are behind no lens, and would slow the search
+                sources = take(sources, np.flatnonzero(sources.z > nearest))
+            for pairs in whole_pairs(sources, apertures):
                 source_rows, pair_rows = self._rows(pairs)
                 for rng, true, total in zip(streams, haloes, b, strict=True):
                     draws = rng.integers(2**16, size=(len(source_rows.z), 3), dtype=np.uint16)
                     add(source_rows, pair_rows, true, draws=draws, b=total)
+            if advance:
+                advance(len(streams))
         return b
 
     def _haloes(self, rng: np.random.Generator) -> Array:

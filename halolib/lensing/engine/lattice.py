@@ -13,11 +13,13 @@ import numpy as np
 from halolib.arrays import Array
 from halolib.lensing.engine.newton import Expansion, maximise
 
-# A Newton step of h dex misses by about 2h². Points 0.3√σ apart make that 0.015σ on average.
+# A Newton step of h dex misses by about 2h². Points 0.3√σ apart make that about 0.02σ.
 _SPACING = 0.3
 _WIDEST_ERROR = 0.3
+# A peak that is this many times sharper than the lattice was made for is climbed exactly.
+_SHARPER = 8
 # A climb takes its last step once ln L is this near the peak.
-_TOLERANCE = 0.02
+_TOLERANCE = 0.05
 
 
 class Lattice:
@@ -35,10 +37,11 @@ class Lattice:
         size: int,
     ) -> None:
         self._arguments = about, origin, axes, fisher, size
-        self.origin, self.axes = origin, axes
+        self._about, self.origin, self.axes = about, origin, axes
         curvature, directions = np.linalg.eigh(axes.T @ fisher @ axes)
         errors = np.maximum(curvature, _WIDEST_ERROR**-2) ** -0.5
         self._steps = axes @ directions * (_SPACING * np.sqrt(errors))
+        self._sharpest = _SHARPER * np.max(curvature * _SPACING**2 * errors)
         self._to_steps = np.linalg.inv(self._steps)
         self._at = functools.lru_cache(size)(lambda point: about(origin + self._steps @ point))
 
@@ -57,4 +60,15 @@ class Lattice:
             return height + (gradient - fall / 2) @ away, gradient - fall, hessian
 
         best, height, hessian = maximise(objective, self.origin, self.axes, _TOLERANCE)
+        _, gradient, curvature = objective(best)
+        if not self._is_peak(gradient, curvature):  # ln L bends too sharply here for the lattice
+            best, height, hessian = maximise(
+                lambda values: self._about(values)(data), best, self.axes, _TOLERANCE
+            )
         return best, height - objective(self.origin)[0], hessian
+
+    def _is_peak(self, gradient: Array, hessian: Array) -> bool:
+        curvature, directions = np.linalg.eigh(self._steps.T @ hessian @ self._steps)
+        slope = gradient @ self._steps @ directions
+        at_top = curvature[0] > 0 and np.sum(slope**2 / curvature) < 2 * _TOLERANCE
+        return bool(at_top and curvature[-1] < self._sharpest)
