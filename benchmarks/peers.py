@@ -58,7 +58,7 @@ def likelihood_rows(sample: hl.samples.LensSample, size: str, goal: int) -> Iter
     check = agree(difference, 0.003, "parameters within {:.1g}")
     theirs = making + fitting * 35 / minuit.nfcn
     peer = "NumPy and Minuit, 35 steps"
-    yield row("one random catalogue, made and fitted", peer, ours / 1000, theirs, 100, check)
+    yield row("one random catalogue, made and fitted", peer, ours / 1000, theirs, 200, check)
 
 
 def stack_row(sample: hl.samples.LensSample, size: str) -> Row:
