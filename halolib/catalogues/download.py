@@ -136,7 +136,7 @@ def _from_package(entry: dict[str, str], path: Path) -> None:
         event_hooks={"response": [_raise_if_busy]},
     )
     finder = unearth.PackageFinder(
-        client,
+        client,  # type: ignore[arg-type]
         index_urls=pip["index-url"].split(),
         no_binary=[requirement.split("==")[0]],
         ignore_compatibility=True,
