@@ -69,7 +69,7 @@ class _Census:
         beyond = np.outer(reach * (sources.radius > 0), [0.6, 1, 2])
         self.open_area, self.by_holes = np.zeros((2, len(edges), edges.shape[1] - 1))
         area, count = np.zeros((2, len(edges), 2))
-        pairs = chance_pairs = 0.0
+        in_the_open = []
         for patch in sources.grid.patches:
             x, y, z = patch.vectors
             ra, dec = np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arcsin(z.clip(-1, 1)))
@@ -82,14 +82,30 @@ class _Census:
             self.by_holes += patch.integrate(counts * ~clear, edges, room)
             area += patch.integrate(clear * 1.0, beyond)
             count += patch.integrate(counts * clear, beyond)
-            pairs += counts[clear] @ (counts[clear] - 1)
-            chance_pairs += counts[clear].sum() ** 2 / max(clear.sum(), 1)
-        #: The excess of sources about each other, within a pixel.
-        self.clumping = max(pairs / chance_pairs - 1, 0) if chance_pairs else 0.0
+            in_the_open.append(counts[clear])
+        self.from_small_holes = _excess_from_small_holes(in_the_open)
         cut_out = area[:, 1] < area[:, 0]  # then the rim of the annulus has to serve
         #: The sources that set each lens's density, and their number in a pixel.
         self.reference = count[:, 1] + cut_out * count[:, 0]
         self.density = self.reference / np.maximum(area[:, 1] + cut_out * area[:, 0], 1e-9)
+
+
+def _excess_from_small_holes(patches: list[Array]) -> float:
+    """The excess about lenses that holes inside the pixels could give, from the pixels' counts.
+
+    Sources avoid holes as lenses do, so it is their excess about each other. But galaxies also
+    cluster. Holes give the counts a tail to low values and clustering one to high values, so if the
+    tail is plainly high, the excess is not put down to holes.
+    """
+    filled = [n for n in patches if n.any()]
+    pixels = sum(map(len, filled))
+    if not pixels:
+        return 0.0
+    pairs = sum(n @ (n - 1) / n.mean() ** 2 for n in filled) / pixels
+    triples = sum(n @ ((n - 1) * (n - 2)) / n.mean() ** 3 for n in filled) / pixels
+    variance, skew = pairs - 1, triples - 3 * pairs + 2
+    chance = np.sqrt(6 * sum(len(n) * (1 / n.mean() + abs(variance)) ** 3 for n in filled)) / pixels
+    return 0.0 if skew > variance**2 + 3 * chance else max(variance, 0.0)
 
 
 def _far_from_holes(counts: Array, per_pixel: float) -> Mask:
@@ -120,7 +136,7 @@ class Excess:
         """Compare Σws², `observed` for each lens between the angles `edges`, with the map's.
 
         Lenses count by their `importance`. The excess inside some ring must be larger than chance,
-        and larger than that of sources about each other, which small masks also make.
+        and larger than holes that are too small for the map could make it.
         """
         census, depth = _Census(sources, edges, footprint), sources.depth
         in_the_open = census.density[:, None] * census.open_area
@@ -133,7 +149,7 @@ class Excess:
 
         inside, inside_variance = np.cumsum(expected), np.cumsum(variance)
         from_density = 1 / np.maximum(census.reference, 1) @ np.cumsum(worth * in_the_open, 1) ** 2
-        least = inside * (1 + LEAST_EXCESS + census.clumping)
+        least = inside * (1 + LEAST_EXCESS + census.from_small_holes)
         least += SIGMAS * np.sqrt(inside_variance + from_density)
         significant = np.any((np.cumsum(found) > least) & (inside**2 > 20 * inside_variance))
         known = np.where(expected > 0, expected, np.nan)
