@@ -113,7 +113,8 @@ class _Plane:
 
 def _real_products(first: Array, second: Array) -> Array:
     """Re Σ first* second, for every row of one and every row of the other."""
-    return (first.view(np.float32) @ second.view(np.float32).T).astype(float)
+    first, second = (np.ascontiguousarray(rows).view(np.float32) for rows in (first, second))
+    return (first @ second.T).astype(float)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 A stack reaches far, so it has many more pairs than a likelihood. They are never listed. Sources are
 sorted into cells, and a cell meets all its lenses in turn: it stays in the processor's cache, its
-loops vectorise, and it touches only a few of each lens's rings.
+loops vectorise, and it touches only a few of each lens's rings. Its furthest sources come first, so
+the loops stop where the redshift cut would drop the rest.
 """
 
 from dataclasses import dataclass
@@ -109,14 +110,18 @@ def _add_cells(
     shared: Array,
     mapped: Array,
 ) -> None:
-    cell, apart = np.zeros(_END), np.empty(lenses.shape[1])
+    cell, apart, furthest_left = np.zeros(_END), np.empty(lenses.shape[1]), np.empty(_ROW + 1)
     each, touched = np.zeros((len(shared), 2 * _ROW)), np.zeros(len(shared), np.bool_)
     for first, last in zip(starts[:-1], starts[1:]):  # noqa: B905, RUF007
         for row in range(len(rows)):
             cell[row * _ROW : row * _ROW + last - first] = rows[row, first:last]
         x, y, z, radius = _enclosing_ball(cell, last - first)
-        count = -(-(last - first) // _LANES) * _LANES  # whole vectors, filled with sources to cut
-        cell[_REACH + last - first : _REACH + count] = 0
+        whole = -(-(last - first) // _LANES) * _LANES  # whole vectors, filled with sources to cut
+        cell[_REACH + last - first : _REACH + whole] = 0
+        furthest_left[last - first :] = -np.inf
+        for i in range(last - first - 1, -1, -1):
+            furthest_left[i] = max(furthest_left[i + 1], cell[_REDSHIFT + i])
+        most = 0
         for lens in range(len(apart)):
             apart[lens] = (lenses[_LENS_X, lens] - x) ** 2 + (lenses[_LENS_Y, lens] - y) ** 2
             apart[lens] += (lenses[_LENS_Z, lens] - z) ** 2
@@ -124,6 +129,12 @@ def _add_cells(
         for lens in range(len(apart)):
             if apart[lens] > (lenses[_LENS_REACH, lens] + radius) ** 2:
                 continue
+            count = 0
+            while furthest_left[count] > lenses[_LEAST_REDSHIFT, lens]:
+                count += _LANES
+            if count == 0:
+                continue
+            most = min(max(most, count), last - first)
             if by_bin.shape[1]:
                 for i in range(count):
                     cell[_S + i] = by_bin[lens, uint64(cell[_PLACE + i])]
@@ -145,8 +156,8 @@ def _add_cells(
                     for k in range(6):
                         sums[lens, ring, k] += totals[k]
         if mapped.shape[1] > 1:
-            _map_weights(each, touched, cell[_RESPONSE:][: last - first], slot[first:last], mapped)
-        _add_products(each, touched, weight[first:last], shared)
+            _map_weights(each, touched, cell[_RESPONSE:][:most], slot[first:last], mapped)
+        _add_products(each, touched, weight[first : first + most], shared)
 
 
 @dataclass(frozen=True)

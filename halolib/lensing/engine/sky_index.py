@@ -10,8 +10,13 @@ from halolib.lensing.engine.parallel import kernel
 
 
 @kernel
-def _sort_into_cells(ra: Array, dec: Array, grid: Array, columns: int, start: Indices) -> Indices:
-    """A counting sort. `start` becomes the first sorted point of each cell."""
+def _sort_into_cells(
+    ra: Array, dec: Array, given: Indices, grid: Array, columns: int, start: Indices
+) -> Indices:
+    """A counting sort that keeps the `given` order in a cell.
+
+    `start` becomes the first sorted point of each cell.
+    """
     cell = np.empty(len(ra), np.uint32)
     for i in range(len(ra)):
         cell[i] = int((dec[i] - grid[1]) / grid[2]) * columns + int((ra[i] - grid[0]) / grid[2])
@@ -19,7 +24,7 @@ def _sort_into_cells(ra: Array, dec: Array, grid: Array, columns: int, start: In
     for c in range(2, len(start)):
         start[c] += start[c - 1]
     order = np.empty(len(ra), np.int64)
-    for i in range(len(ra)):
+    for i in given:
         order[start[cell[i] + 1]] = i
         start[cell[i] + 1] += 1
     return order
@@ -67,7 +72,9 @@ def _select(
 def south_to_north(dec: Array, bands: int) -> Indices:
     """The order of the points by `bands` of declination. Within a band it is unchanged."""
     grid = np.array([0, dec.min(), (np.ptp(dec) + 1e-6) / bands])
-    return _sort_into_cells(np.zeros(len(dec)), dec, grid, 1, np.zeros(bands + 3, np.uint32))
+    return _sort_into_cells(
+        np.zeros(len(dec)), dec, np.arange(len(dec)), grid, 1, np.zeros(bands + 3, np.uint32)
+    )
 
 
 def squared_chord(angle: Array) -> Array:
@@ -81,7 +88,8 @@ class SkyIndex:
     A point is found only by discs whose `min_rank` is below its `rank` (for sources, their
     redshift), and from less than its `reach` in radians. `order` lists the points as sorted, and
     all other arrays and indices here follow that order. `points` has rows of x, y, z, the rank and
-    the squared chord of the reach. A cell holds about `per_cell` points.
+    the squared chord of the reach. A cell holds about `per_cell` points, and a large one
+    has them roughly in falling order of rank.
     """
 
     def __init__(
@@ -101,7 +109,10 @@ class SkyIndex:
         self._grid = np.array([ra.min(), dec.min(), side])
         self._columns = int(width / side) + 1
         self._start = np.zeros((int(height / side) + 1) * self._columns + 2, np.uint32)
-        self.order = _sort_into_cells(ra, dec, self._grid, self._columns, self._start)
+        given = np.arange(len(ra))
+        if per_cell > 16 and rank is not None:
+            given = np.argsort((250 - 40 * np.minimum(rank, 6)).astype(np.uint8), kind="stable")
+        self.order = _sort_into_cells(ra, dec, given, self._grid, self._columns, self._start)
         self.points = np.empty((5, len(ra)))
         self.points[:3] = unit_vectors(ra[self.order], dec[self.order]).T
         self.points[3] = np.inf if rank is None else rank[self.order]

@@ -1,0 +1,1 @@
+- {catalogue: cosmos, source_limit: 20.5, buffers: [0.2], additive_bias: 0.0}

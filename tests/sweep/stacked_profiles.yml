@@ -1,0 +1,2 @@
+- {catalogue: cosmos, r_min: 0.001, r_max: 0.02, n_bins: 3}
+- {catalogue: mock, min_dz: 1.0, n_bins: 1, n_randoms: 1}
