@@ -12,7 +12,7 @@ from tests.lensing import skies
 
 EDGES = [0.1, 0.3, 1, 2, 4]
 #: The width in degrees, the lenses, their log mass and the sources per arcmin².
-FIELDS = {"one cluster": (1.0, 1, 14.9, 8), "200 groups": (1.5, 200, 13.8, 6)}
+FIELDS = {"one cluster": (0.8, 1, 15.2, 8), "120 groups": (1.2, 120, 13.9, 6)}
 
 
 def listed(ratios: np.ndarray) -> str:
@@ -32,7 +32,7 @@ def simulated_fields(surveys: int) -> Iterator[dict[str, str]]:
             for seed in range(surveys):
                 shear = skies.cosmic_shear(table, width, seed, strength) if strength else (0, 0)
                 sources = skies.noisy(table, rng, shear)
-                cuts = hl.Cuts.annulus(0.2, 2)
+                cuts = hl.Cuts.annulus(0.3, 2)
                 fit = hl.LensingLikelihood(lenses, sources, cuts, boost=False).fit(model)
                 profile = hl.stack(lenses, sources, EDGES, boost=False)
                 values.append([fit.values["log_mass"], *profile["delta_sigma"]])
@@ -61,9 +61,26 @@ def cosmos(sets: int) -> Iterator[dict[str, str]]:
     yield row("scatter over error: random centres in COSMOS", measured, "0.8 to 1.2")
 
 
+def null_tests(clusters: int) -> Iterator[dict[str, str]]:
+    """The likelihood chapter's test, on flawless clusters: eight random centres in one stack."""
+    rng, pulls = np.random.default_rng(2), []
+    lens = skies.groups(0.5, 1, rng, log_mass=14.9)
+    table = skies.lensed(lens, 0.5, 20, rng)
+    for seed in range(clusters):
+        elsewhere = lensing.random_centres(lens, skies.square(0.5), seed, copies=8)
+        sources = skies.noisy(table, rng)
+        null = hl.stack(elsewhere, sources, [0.1, 0.3, 1, 2], False, boost=False)
+        template = 1 / null["r"].value
+        weights = np.linalg.solve(null.meta["covariance"], template)
+        pulls.append(weights @ null["delta_sigma"].value / np.sqrt(weights @ template))
+    measured = f"{np.sum(np.abs(pulls) > 3)} of {clusters}; scatter over error {np.std(pulls):.2f}"
+    yield row("single clusters that fail the null test at 3σ", measured, "0 or 1")
+
+
 def measure(surveys: int = 100) -> Iterator[dict[str, str]]:
     yield from simulated_fields(surveys)
     yield from cosmos(surveys // 2)
+    yield from null_tests(60)
 
 
 if __name__ == "__main__":

@@ -171,9 +171,10 @@ class Excess:
             expected = importance[twin] @ about_randoms * share
             value = importance @ observed / np.where(expected > 0, expected, np.nan) - 1
             variance = importance**2 * sources.depth.variance @ (np.pi * np.diff(edges**2))
-            variance *= sources.grid.side**2 / sources.per_pixel * (1 + len(worth) / len(twin))
+            variance *= sources.grid.side**2 * (1 + len(worth) / len(twin))
+            variance /= sources.per_pixel
             error = np.sqrt(variance) / (np.pi * importance @ worth)
-        return replace(self, value=value, error=error)
+        return replace(self, value=value, error=np.where(np.isfinite(error), error, np.nan))
 
     def factor(self, can_correct: bool) -> Array:
         """B in each ring: the best fit that never rises outwards, or 1 if nothing is corrected."""

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
 from astropy.table import Table, vstack
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import special
 
 import halolib as hl
@@ -162,3 +164,15 @@ def test_the_cross_shear_has_its_documented_sign():
     lens = Table({"ra": [150.0], "dec": [0.0], "z": [0.3]})
     due_east = Table({"ra": [150.05], "dec": [0.0], "e1": [0.0], "e2": [-0.1]})
     assert hl.stack(lens, skies.read(due_east), [0.1, 3], structure=False)["delta_sigma_cross"] > 0
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.floats(-3, 1.5), st.integers(1, 40), st.sampled_from([3, 300, 20_000]))
+def test_any_size_of_ring_or_catalogue_gives_finite_errors(sky, log_radius, n_lenses, n_sources):
+    lenses, sources = sky[0][:n_lenses], hl.read_sources(sky[1][:n_sources])
+    randoms = lensing.random_centres(lenses, skies.square(WIDTH))
+    with warnings.catch_warnings(action="ignore", category=hl.HalolibWarning):
+        warnings.simplefilter("error", RuntimeWarning)
+        profile = hl.stack(lenses, sources, 10**log_radius * np.array([0.3, 1, 2]), randoms=randoms)
+    full = profile[profile["n_pairs"] > 0]
+    assert np.all(np.isfinite(full["error"]) & (full["error"] >= full["error_shape"] * 0.999))

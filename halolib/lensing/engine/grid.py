@@ -13,7 +13,7 @@ import numpy as np
 from halolib.arrays import Array, Indices
 from halolib.lensing.engine.parallel import kernel
 
-#: The most pixels over the lenses themselves. Margins may add a few times as many.
+#: The most pixels in a grid, roughly.
 MAX_PIXELS = 2**20
 
 _MAX_PATCHES = 256
@@ -227,7 +227,9 @@ class SkyGrid:
             boxes.append((axes, low - margin, high + margin))
             area += np.prod(np.maximum(high - low + typical, 4 * typical))
         count = min(max(n_sources / 16, min(n_sources / 2, 2**15), 1), most)
-        side = max(float(np.sqrt(area / count)), typical / 40)
+        with_margins = sum(np.prod(high - low) for _, low, high in boxes)
+        pixel_area = max(area / count, with_margins / min(count + 2**17, most))
+        side = max(float(np.sqrt(pixel_area)), typical / 40)
 
         patches, first = [], 0
         for axes, low, high in boxes:
