@@ -1,15 +1,17 @@
-"""GAMA's sky out of a wide FITS file of 5 GB, beside a plain read of the same bytes."""
+"""GAMA's sky out of a wide FITS file of 5 GB, beside a read of the same bytes. Linux only."""
 
 import multiprocessing
+import os
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import halolib as hl
 from benchmarks import kids_file
 from benchmarks.peers import Row, agree, row
-from benchmarks.timing import race
+from benchmarks.timing import best_time
 
 #: Of which, as in KiDS-1000, a quarter are near GAMA's fields.
 ROWS = 6_100_000
@@ -25,8 +27,18 @@ def read_sky(path: Path) -> int:
     return len(hl.read_sources(path, survey="kids-1000", footprint=kids_file.NORTH))
 
 
+def from_disk(read: Callable[[Path], int], path: Path) -> tuple[float, int]:
+    """The time to `read` a file of which the system remembers nothing, as on its first use."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    start = time.perf_counter()
+    result = read(path)
+    return time.perf_counter() - start, result
+
+
 def peak_memory(path: Path) -> float:
-    """The most that a new process holds while it reads the sky, in GB. It needs Linux."""
+    """The most that a new process holds while it reads the sky, in GB."""
     read_sky(path)
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e9
@@ -37,13 +49,16 @@ def measure() -> Iterator[Row]:
         path, near = Path(folder, "wide.fits"), ROWS // 4
         fields = {kids_file.NORTH: near, kids_file.SOUTH: ROWS - near}
         kids_file.write(path, kids_file.unlensed(fields))
-        (ours, kept), (theirs, size) = race(lambda: read_sky(path), lambda: read_bytes(path))
+        ours_cached, kept = best_time(lambda: read_sky(path), budget=1)
+        theirs_cached, size = best_time(lambda: read_bytes(path), budget=1)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             peak = pool.submit(peak_memory, path).result()
+        ours, theirs = from_disk(read_sky, path)[0], from_disk(read_bytes, path)[0]
     check = agree(kept - near, 0, "{} rows amiss") + f"; {peak:.2f} GB of memory"
     work = f"GAMA's sky out of a FITS file of {size / 1e9:.1f} GB"
-    yield row(work, "reading its bytes, from the system's cache", ours, theirs, 0.5, check)
+    yield row(work, "reading its bytes from disk", ours, theirs, 0.5, check)
+    yield row(work, "reading them from memory", ours_cached, theirs_cached, 0.5, check)
 
 
 if __name__ == "__main__":
-    print(*measure())
+    print(*measure(), sep="\n")

@@ -8,9 +8,10 @@ from itertools import count, pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
+import astropy.units as u
 import numpy as np
 from astropy.io import fits
-from astropy.table import Table
+from astropy.table import Column, MaskedColumn, Table
 
 from halolib.catalogues.files import (
     META_KEYWORD,
@@ -109,8 +110,7 @@ class _Fits:
         self.names = [column.name for column in self._columns if column.format.format not in "PQ"]
 
     def read(self, rows: slice, names: Sequence[str]) -> Table:
-        """Copy out the columns' bytes, and have astropy read them as a narrower table."""
-        stored = self._columns.dtype
+        stored = self._columns.dtype.newbyteorder(">")
         narrow = np.empty(rows.stop - rows.start, [(name, stored[name]) for name in names])
         buffer = np.empty(1 + _BUFFER_BYTES // stored.itemsize, stored)
         buffered, raw = buffer[list(names)], buffer.view(np.uint8)
@@ -121,15 +121,19 @@ class _Fits:
                 raise EOFError("it ends early, as an unfinished download does.")
             narrow[start : start + length] = buffered[:length]
 
-        keys = "name", "format", "unit", "null", "bscale", "bzero"
-        columns = [{key: getattr(self._columns[name], key) for key in keys} for name in names]
-        header = fits.BinTableHDU.from_columns([fits.Column(**each) for each in columns]).header
-        header["NAXIS2"] = len(narrow)
-        data = b"".join([header.tostring().encode(), narrow.view(np.uint8).data])
-        hdu = fits.BinTableHDU.fromstring(data, uint=True)
-        table = Table.read(hdu, unit_parse_strict="silent", mask_invalid=False)
-        table.meta = dict(self._meta)
-        return table
+        columns = [_decoded(narrow[name], self._columns[name]) for name in names]
+        return Table(columns, names=names, meta=self._meta, copy=False)
+
+
+def _decoded(stored: np.ndarray, column: fits.Column) -> Column:
+    """What a FITS column's bytes stand for."""
+    values = stored == ord("T") if column.format.format == "L" else stored
+    if column.bscale is not None or column.bzero is not None:
+        values = values * np.float64(column.bscale or 1) + (column.bzero or 0)
+    unit = u.Unit(column.unit, parse_strict="silent") if column.unit else None
+    if column.null is not None:
+        return MaskedColumn(values, mask=stored == column.null, unit=unit)
+    return Column(values, unit=unit, copy=False)
 
 
 class _Parquet:

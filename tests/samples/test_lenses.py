@@ -79,7 +79,7 @@ def test_a_file_in_kids_layout_is_read_once_and_gives_back_its_mass(kids_like, m
     assert len(repr(sample)) < 100 and "kids.fits" in repr(sample)
     assert sample.footprint.area == pytest.approx(16, rel=0.05)
     fit = sample.likelihood().fit(sample.model)
-    assert fit.errors["log_mass"] < 0.02
+    assert fit.significance > 15
     assert fit.values["log_mass"] == pytest.approx(14.2, abs=3 * fit.errors["log_mass"])
 
     monkeypatch.setattr("halolib.samples.user_files.read_sources", None)
