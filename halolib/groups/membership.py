@@ -13,7 +13,6 @@ from scipy.special import bdtrc
 
 from halolib.arrays import Array
 from halolib.catalogues.columns import floats
-from halolib.catalogues.files import load_table
 from halolib.catalogues.readers import read_galaxies
 from halolib.catalogues.sky import separation, unit_vectors
 from halolib.cosmology import C_LIGHT, DEFAULT_COSMOLOGY, angular_diameter_distance
@@ -130,10 +129,16 @@ def find_members(
 
 def _read_centres(source: Any, columns: dict[str, str] | None) -> tuple[NDArray, Places]:
     """The id and the place of each centre."""
-    table = load_table(source).copy()
-    table["centre_row"] = np.arange(len(table)) + 1  # the reader may drop some
-    table = read_galaxies(table, columns, need_groups=False)
-    ids = table["group_id" if "group_id" in table.colnames else "centre_row"]
+    table = read_galaxies(source, columns, need_groups=False)
+    if "group_id" in table.colnames:
+        ids = table["group_id"]
+    elif table.meta["report"]["dropped"]:
+        raise InputError(
+            "Some centres are repeated, or lack a position or a redshift, so their rows cannot "
+            "number the clusters. Remove those, or give each centre a group_id."
+        )
+    else:
+        ids = np.arange(len(table)) + 1
     if np.ma.is_masked(ids) or len(np.unique(ids)) < len(ids):
         raise InputError(
             "Each centre needs a group_id of its own, and not a blank or -1. Without that column, "

@@ -105,3 +105,12 @@ def test_neighbours_share_out_their_galaxies_and_keep_their_names():
 def test_centres_that_cannot_be_used_are_refused(centres, message):
     with pytest.raises(hl.InputError, match=message):
         hl.find_members(toy_cluster(), centres)
+
+
+def test_a_file_of_centres_keeps_its_names_and_its_rows(tmp_path):
+    path = tmp_path / "centres.csv"
+    path.write_text("group_id,ra,dec,z\n007,150,2,0.05\n")
+    assert set(hl.find_members(toy_cluster(), path)["group_id"].compressed()) == {"007"}
+    path.write_text("ra,dec,z\n10,2,\n150,2,0.05\n151,2,0.05\n")
+    with pytest.warns(hl.HalolibWarning), pytest.raises(hl.InputError, match="cannot number"):
+        hl.find_members(toy_cluster(), path)
