@@ -11,7 +11,20 @@ from pathlib import Path
 from halolib.errors import HalolibWarning
 
 PAGES = Path(__file__).parents[1] / "book" / "reference"
-SECTIONS = ["peers", "untuned", "scale", "commands", "validation"]
+#: The modules that fill each table.
+TABLES = {
+    "peers": ["peers", "profiles", "clusters", "reading", "wide_file"],
+    "commands": ["commands"],
+    "untuned": ["untuned"],
+    "scale": ["scale"],
+    "validation": ["validation"],
+    "noise": ["validation_noise"],
+    "fits": ["validation_fits"],
+    "kids_layout": ["kids_layout"],
+    "finder": ["validation_finder"],
+    "mass_function": ["validation_mass_function"],
+}
+SECTIONS = list(TABLES)
 
 
 def markdown(rows: list[dict[str, str]]) -> str:
@@ -33,9 +46,10 @@ def main() -> None:
     warnings.simplefilter("ignore", HalolibWarning)
     for section in arguments.sections or SECTIONS[:1]:
         rows = []
-        for row in importlib.import_module(f"benchmarks.{section}").measure():
-            print(*row.values(), sep=" | ", flush=True)
-            rows.append(row)
+        for module in TABLES[section]:
+            for row in importlib.import_module(f"benchmarks.{module}").measure():
+                print(*row.values(), sep=" | ", flush=True)
+                rows.append(row)
         marked = re.compile(f"(?s)(?<=<!-- benchmarks: {section} -->\n).*?(?=<!-- end -->)")
         for page in [] if arguments.dry_run else PAGES.glob("*.md"):
             text, count = marked.subn(f"\n{markdown(rows)}\n", page.read_text("utf-8"), count=1)

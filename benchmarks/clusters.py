@@ -68,4 +68,4 @@ def measure() -> Iterator[Row]:
     check = agree(masses["log_m200c"][0] - log_m200c, 0.6, "mass within {:.2f} dex")
     check += f"; {shared:.0%} of our members are its"
     work = f"members and mass of one cluster, {len(field['z'])} galaxies"
-    yield row(work, "causticsnupy", ours, theirs, 100, check)
+    yield row(work, "causticsnupy", ours, theirs, check)

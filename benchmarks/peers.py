@@ -17,14 +17,13 @@ from halolib.catalogues.sources import source_arrays
 Row = dict[str, str]
 
 
-def row(work: str, peer: str, ours: float, theirs: float, goal: int, agreement: str) -> Row:
+def row(work: str, peer: str, ours: float, theirs: float, agreement: str) -> Row:
     return {
         "work": work,
         "against": peer,
         "halolib": duration(ours),
         "peer": duration(theirs),
         "ratio": f"{theirs / ours:.3g}×" if theirs < 999 * ours else f"{theirs / ours:,.0f}×",
-        "goal": f"{goal}×",
         "agreement": agreement,
     }
 
@@ -35,14 +34,14 @@ def agree(difference: float, tolerance: float, text: str) -> str:
     return text.format(abs(difference))
 
 
-def likelihood_rows(sample: hl.samples.LensSample, size: str, goal: int) -> Iterator[Row]:
+def likelihood_rows(sample: hl.samples.LensSample, size: str) -> Iterator[Row]:
     likelihood, linear = sample.likelihood(), sample.likelihood(reduced_shear=False)
     plain, fit = PlainLikelihood(sample, linear), linear.fit(sample.model)
     (ours, _), (theirs, ts) = race(
         lambda: likelihood.ts(fit.log_masses), lambda: plain.ts(fit.log_masses)
     )
     check = agree(ts - fit.ts, 0.05, "TS within {:.1g}")
-    yield row(f"one likelihood step, {size}", "NumPy pair sum", ours, theirs, goal, check)
+    yield row(f"one likelihood step, {size}", "NumPy pair sum", ours, theirs, check)
     if size != "paper size":
         return
 
@@ -58,10 +57,11 @@ def likelihood_rows(sample: hl.samples.LensSample, size: str, goal: int) -> Iter
     check = agree(difference, 0.003, "parameters within {:.1g}")
     theirs = making + fitting * 35 / minuit.nfcn
     peer = "NumPy and Minuit, 35 steps"
-    yield row("one random catalogue, made and fitted", peer, ours / 1000, theirs, 200, check)
+    yield row("one random catalogue, made and fitted", peer, ours / 1000, theirs, check)
 
 
 def stack_row(sample: hl.samples.LensSample, size: str) -> Row:
+    from dsigma.jackknife import compute_jackknife_fields, jackknife_resampling
     from dsigma.precompute import precompute
     from dsigma.stacking import excess_surface_density
 
@@ -82,15 +82,18 @@ def stack_row(sample: hl.samples.LensSample, size: str) -> Row:
         lenses = Table({name: np.array(sample.lenses[name]) for name in ("ra", "dec", "z")})
         lenses["w_sys"] = 1.0
         precompute(lenses, sources, edges, cosmology=cosmology, nside=nside, n_jobs=os.cpu_count())
+        compute_jackknife_fields(lenses, 100, weights=np.sum(lenses["sum 1"], axis=1))
+        jackknife_resampling(excess_surface_density, lenses)
         return np.array(excess_surface_density(lenses)) * cosmology.h / shapes.response[0]
 
-    nside = min((64, 128, 256, 512), key=lambda n: best_time(lambda: dsigma(n), once=0)[0])
+    nside = min((128, 256), key=lambda n: best_time(lambda: dsigma(n), once=0)[0])
     (ours, profile), (theirs, expected) = race(
         lambda: hl.stack(sample.lenses, sample.sources, edges), lambda: dsigma(nside)
     )
     difference = np.abs((profile["delta_sigma"] - expected) / profile["error"]).max()
     check = agree(difference, 0.01, "within {:.1g} of the error")
-    return row(f"stacked ΔΣ from tables, {size}", "dsigma, best nside", ours, theirs, 5, check)
+    work = f"stacked ΔΣ with its covariance, {size}"
+    return row(work, "dsigma with its jackknife", ours, theirs, check)
 
 
 def groups_row() -> Row:
@@ -112,7 +115,7 @@ def groups_row() -> Row:
     same = np.isclose([sigma[i] for i in groups["group_id"]], groups["sigma_v"], rtol=0.005)
     agree(1 - same.mean(), 0.02, "{:.1%} of the dispersions")
     check = f"σ within 0.5% for {same.mean():.1%}"
-    return row("GAMA's group properties and masses", "nessie", ours, theirs, 10, check)
+    return row("GAMA's groups: properties, neighbours and masses", "nessie", ours, theirs, check)
 
 
 def nfw_row() -> Row:
@@ -158,13 +161,13 @@ def nfw_row() -> Row:
     faster = min(trials, key=lambda name: trials[name][0])
     check = agree(difference, 1e-3, "within {:.1g}")
     peer = f"{faster}, which beats {next(name for name in trials if name != faster)}"
-    return row("NFW ΔΣ for 10⁶ pairs", peer, ours, trials[faster][0], 20, check)
+    return row("NFW ΔΣ for 10⁶ pairs", peer, ours, trials[faster][0], check)
 
 
 def measure() -> Iterator[Row]:
-    for depth, size, goal in [(1, "paper size", 50), (10, "10× the sources", 400)]:
+    for depth, size in [(1, "paper size"), (10, "10× the sources")]:
         sample = paper_sample(depth)
-        yield from likelihood_rows(sample, size, goal)
+        yield from likelihood_rows(sample, size)
         yield stack_row(sample, size)
     yield groups_row()
     yield nfw_row()

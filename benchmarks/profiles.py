@@ -121,8 +121,8 @@ def measure() -> Iterator[Row]:
     for name, (theirs, profile) in zip(("pyccl", "CLMM"), peers, strict=True):
         check = agree(np.abs(profile / expected - 1).max(), 0.01, "ΔΣ within {:.1%}")
         work = "a profile with offsets and a two-halo term"
-        yield row(f"{work}, alone", name, alone, theirs, 100, check)
-        yield row(f"{work}, among 300 lenses", name, together / len(z), theirs, 100, check)
+        yield row(f"{work}, alone", name, alone, theirs, check)
+        yield row(f"{work}, among 300 lenses", name, together / len(z), theirs, check)
 
 
 if __name__ == "__main__":

@@ -58,8 +58,8 @@ def measure(released: Path | None = None) -> Iterator[Row]:
             new, old = _timed(ours, reader, file), _timed(released, reader, file)
             check = agree(new["sum"] / old["sum"] - 1, 1e-9, "sum of z within {:.1g}")
             size = f"`{reader}`, {len(table):,} rows of {len(table.colnames)} columns"
-            yield row(f"reading ECSV: {size}", "0.1.0", new["first"], old["first"], 5, check)
-            yield row("reading that table again", "0.1.0", new["again"], old["again"], 5, check)
+            yield row(f"reading ECSV: {size}", "0.1.0", new["first"], old["first"], check)
+            yield row("reading that table again", "0.1.0", new["again"], old["again"], check)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Every other piece of work, on a tiny input, a usual one and ten times that."""
 
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -11,8 +12,8 @@ from astropy.table import Table
 
 import halolib as hl
 from benchmarks.timing import best_time, duration
-from halolib.groups.quenching import quenched_fraction
-from halolib.lensing.simulate import unlensed_sources
+from halolib.groups import quenched_fraction
+from halolib.lensing import unlensed_sources
 
 SCALES = {"tiny (÷ 100)": 0.01, "usual": 1, "× 10": 10}
 EDGES = np.geomspace(0.07, 7, 16) * u.Mpc
@@ -29,7 +30,7 @@ def reading(scale: float, folder: Path) -> Iterator[tuple[str, Job]]:
     table = unlensed_sources(patch(scale), n=int(100_000 * scale))
     table.meta.clear()
     formats = {"fits": "fits", "parquet": "parquet", "csv": "ascii.csv", "ecsv": "ascii.ecsv"}
-    for suffix, name in (formats | {"txt": "ascii.basic", "vot": "votable"}).items():
+    for suffix, name in (formats | {"txt": "ascii.basic"}).items():
         table.write(path := folder / f"shapes.{suffix}", format=name, overwrite=True)
         yield (
             f"read 100,000 sources from .{suffix}",
@@ -37,7 +38,12 @@ def reading(scale: float, folder: Path) -> Iterator[tuple[str, Job]]:
         )
 
 
-def groups(scale: float) -> Iterator[tuple[str, Job]]:
+def halolib(*arguments: object) -> None:
+    command = [Path(sys.executable).with_name("halolib"), *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def groups(scale: float, folder: Path) -> Iterator[tuple[str, Job]]:
     seeds = iter(np.random.default_rng().integers(2**31, size=1000).tolist())  # so none is cached
 
     def cone() -> hl.mocks.LightCone:
@@ -54,6 +60,26 @@ def groups(scale: float) -> Iterator[tuple[str, Job]]:
         lambda: hl.measure_groups(mock.galaxies, mock.cosmology, 3, mock.survey),
     )
     table = hl.measure_groups(mock.galaxies, mock.cosmology)
+    yield "estimate their masses", lambda: hl.estimate_masses(table)
+    centres = table[table["n_members"] >= 5]["ra", "dec", "z"]
+    yield (
+        "find members about those of five or more",
+        lambda: hl.find_members(mock.galaxies, centres),
+    )
+
+    file = folder / "survey.fits"
+    hl.write_table(mock.galaxies["group_id", "ra", "dec", "z", "mag", "log_stellar_mass"], file)
+    survey = "--area", 180 * scale, "--mag-limit", 19.4
+    yield (
+        "`halolib masses --find-groups` on it",
+        lambda: halolib("masses", file, "--find-groups", *survey, "-o", folder / "masses.ecsv"),
+    )
+
+    def report() -> None:
+        file.touch()  # so that the page is not found in the cache
+        halolib("run", "your_catalogue", "-p", "galaxies", file, "-o", folder / "report")
+
+    yield "`halolib run your_catalogue` on it", report
     table["truth"] = mock.galaxies["log_m200c_true"][table["central_row"]]
     table = table[np.random.default_rng(0).integers(len(table), size=int(10_000 * scale))]
     yield "virial calibration by MCMC, 10,000 groups", lambda: hl.calibrate_virial(table, "truth")
@@ -87,10 +113,20 @@ def lensing(scale: float) -> Iterator[tuple[str, Job]]:
     yield "compress them", lambda: hl.LensingLikelihood(lenses, sources)
     likelihood = hl.LensingLikelihood(lenses, sources)
     yield "fit a power law", lambda: likelihood.fit(model)
+    fit = likelihood.fit(model, as_limits=True)
+    yield "its limits", lambda: fit.limits(0.9)
     yield "the marginal fit", lambda: likelihood.marginalise(model)
     yield (
         "stack, with covariance and bootstrap",
         lambda: hl.stack(lenses, sources, EDGES, covariance=True, bootstrap=40),
+    )
+    randoms = Table(footprint.sample(2 * len(lenses), rng), names=["ra", "dec"])
+    randoms["z"] = np.tile(lenses["z"], 2)
+    yield "stack with randoms", lambda: hl.stack(lenses, sources, EDGES, randoms=randoms)
+    binned = hl.ProfileLikelihood(lenses, hl.stack(lenses, sources, EDGES), two_halo=True)
+    yield (
+        "fit that profile, with scatter and a two-halo term",
+        lambda: binned.fit(hl.PowerLaw(), mass_scatter=0.3, as_limits=True),
     )
 
     deep = unlensed_sources(patch(0.005), "lsst", n=int(560_000 * scale))
@@ -109,9 +145,9 @@ def measure() -> Iterator[dict[str, str]]:
     rows: dict[str, dict[str, str]] = {}
     with tempfile.TemporaryDirectory() as folder:
         for label, scale in SCALES.items():
-            for jobs in reading(scale, Path(folder)), groups(scale), lensing(scale):
+            for jobs in reading(scale, Path(folder)), groups(scale, Path(folder)), lensing(scale):
                 for name, job in jobs:
-                    seconds = duration(best_time(job, 0.3, once=3 if scale > 1 else 20)[0])
+                    seconds = duration(best_time(job, 0.3, once=3 if scale > 1 else 1.5)[0])
                     rows.setdefault(name, {"work (usual size)": name})[label] = seconds
                     print(label, name, seconds, file=sys.stderr)
     yield from rows.values()

@@ -56,8 +56,8 @@ def measure() -> Iterator[Row]:
         ours, theirs = from_disk(read_sky, path)[0], from_disk(read_bytes, path)[0]
     check = agree(kept - near, 0, "{} rows amiss") + f"; {peak:.2f} GB of memory"
     work = f"GAMA's sky out of a FITS file of {size / 1e9:.1f} GB"
-    yield row(work, "reading its bytes from disk", ours, theirs, 0.5, check)
-    yield row(work, "reading them from memory", ours_cached, theirs_cached, 0.5, check)
+    yield row(work, "reading its bytes from disk", ours, theirs, check)
+    yield row(work, "reading them from memory", ours_cached, theirs_cached, check)
 
 
 if __name__ == "__main__":
