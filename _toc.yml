@@ -63,6 +63,7 @@ parts:
       - file: book/reference/data
       - file: book/reference/map
       - file: book/reference/errata
+      - file: book/reference/validation
       - file: book/reference/limits
       - file: book/reference/performance
       - file: book/bibliography
