@@ -26,6 +26,15 @@ def ours(log_mass, z, bias, definition="200m"):
     return centred.value, offset.value, bias * correlated.value
 
 
+def our_total(log_mass, z, bias):
+    """Their sum, as a user would ask for it. Arguments broadcast against the radii."""
+    halo = hl.NFW(concentration=CONCENTRATION)
+    own = halo.excess_surface_density(
+        RADII, log_mass, z, COSMOLOGY, offset_width=WIDTH, offset_share=SHARE
+    )
+    return own.value + bias * two_halo_excess_surface_density(RADII, z, COSMOLOGY).value
+
+
 def total(parts):
     centred, offset, correlated = parts
     return (1 - SHARE) * centred + SHARE * offset + correlated
@@ -68,7 +77,7 @@ def with_pyccl(definition="200m"):
             return power * np.ones((*np.shape(mass), 1))
 
     shapes = nfw, Offset(mass_def=definition), Correlated(mass_def=definition)
-    for shape in shapes[1:]:  # about the coarsest grid that is right to 1%
+    for shape in shapes[1:]:  # about the coarsest grid that gets each term to 1%
         shape.update_precision_fftlog(
             padding_lo_fftlog=1e-3, padding_hi_fftlog=1e3, n_per_decade=800, plaw_fourier=-1.5
         )
@@ -113,8 +122,8 @@ def measure() -> Iterator[Row]:
     one = float(log_mass[0]), float(z[0]), float(bias[0])
     ccl, clmm = with_pyccl(), with_clmm()
     (alone, expected), (together, _), quicker = race(
-        lambda: total(ours(*one)),
-        lambda: total(ours(log_mass, z, bias)),
+        lambda: our_total(*one),
+        lambda: our_total(log_mass[:, None], z[:, None], bias[:, None]),
         lambda: total(ccl(*one)),
     )
     peers = quicker, best_time(lambda: total(clmm(*one)), once=0)

@@ -248,7 +248,7 @@ def _usable(table: Table) -> Table:
     if "r_min" in table.colnames and not np.all(
         (table["r_min"] >= 0) & (table["r_min"] < table["r_max"])
     ):
-        raise InputError("Each ring needs 0 ≤ r_min < r_max.")
+        raise InputError("Each ring needs both its edges, with 0 ≤ r_min < r_max.")
     if np.median(table["error"]) > 1e6:
         raise InputError("delta_sigma must be in Msun/pc². Give it a unit if it is per Mpc².")
     if len(set(zip(bin_labels(table), r, strict=True))) < len(table):

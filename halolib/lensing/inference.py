@@ -126,7 +126,7 @@ class Likelihood:
 
         # The signal of the lenses that are held is not this fit's detection.
         v = problem.node_values(values)[:, 0]
-        held = v * ~derivatives.any(axis=1)[:, None]
+        held = v * ~derivatives.any(axis=1, keepdims=True)
         ts = max(2 * (height - prior_height - np.sum(held * b)) + problem.matrix.square(held), 0)
         structure = self._structure_covariance(np.concatenate([[v - held], slopes]))
         variance = noise + structure[0, 0] / max(problem.matrix.square(v - held), 1e-300)

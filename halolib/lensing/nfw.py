@@ -136,6 +136,7 @@ class NFW:
         cosmology: FLRW = DEFAULT_COSMOLOGY,
         *,
         offset_width: ArrayLike | None = None,
+        offset_share: float = 1.0,
     ) -> u.Quantity:
         """The surface density Σ.
 
@@ -148,13 +149,15 @@ class NFW:
         cosmology : astropy.cosmology.FLRW
         offset_width : array_like or Quantity, optional
             Average over centres that are offset by a Gaussian this wide on each axis, as `r`.
+        offset_share : float
+            The share of centres that are offset, if there is a width.
 
         Returns
         -------
         astropy.units.Quantity
             In Msun/pc².
         """
-        return self._projected(0, r, log_mass, z, cosmology, offset_width)
+        return self._projected(0, r, log_mass, z, cosmology, offset_width, offset_share)
 
     def excess_surface_density(
         self,
@@ -164,6 +167,7 @@ class NFW:
         cosmology: FLRW = DEFAULT_COSMOLOGY,
         *,
         offset_width: ArrayLike | None = None,
+        offset_share: float = 1.0,
     ) -> u.Quantity:
         """The excess surface density ΔΣ = Σ(<r) − Σ(r).
 
@@ -176,13 +180,15 @@ class NFW:
         cosmology : astropy.cosmology.FLRW
         offset_width : array_like or Quantity, optional
             Average over centres that are offset by a Gaussian this wide on each axis, as `r`.
+        offset_share : float
+            The share of centres that are offset, if there is a width.
 
         Returns
         -------
         astropy.units.Quantity
             In Msun/pc².
         """
-        return self._projected(1, r, log_mass, z, cosmology, offset_width)
+        return self._projected(1, r, log_mass, z, cosmology, offset_width, offset_share)
 
     def _projected(
         self,
@@ -192,19 +198,29 @@ class NFW:
         z: ArrayLike,
         cosmology: FLRW,
         offset_width: ArrayLike | None,
+        offset_share: float,
     ) -> u.Quantity:
         log_scale, amplitude = self.scales(check_log_masses(log_mass), z, cosmology)
         log_x = _log_length(r) - log_scale
-        if offset_width is None:
-            shape = self.table.centred(which, log_x)
-        else:
-            shape = self.table.smoothed(which, log_x, _log_length(offset_width) - log_scale)
+        shape = self.table.centred(which, log_x)
+        if offset_width is not None:
+            if not 0 <= offset_share <= 1:
+                raise InputError(f"offset_share is 0 to 1, not {offset_share}.")
+            offset = self.table.smoothed(which, log_x, _log_length(offset_width) - log_scale)
+            shape = (1 - offset_share) * shape + offset_share * offset
         return (shape * amplitude) << SURFACE_DENSITY
+
+
+def in_mpc(length: ArrayLike) -> Array:
+    """A length as floats. Bare numbers are Mpc already, and are not made into a Quantity."""
+    if isinstance(length, float) or type(length) is np.ndarray:
+        return np.asarray(length, float)
+    return np.asarray(u.Quantity(length, u.Mpc).value)
 
 
 def _log_length(length: ArrayLike) -> Array:
     """ln(length/Mpc)."""
-    mpc = u.Quantity(length, u.Mpc, copy=None).value
+    mpc = in_mpc(length)
     if (mpc < 0).any():
         raise InputError("A projected radius or an offset's width cannot be negative.")
     return np.log(np.maximum(mpc, 1e-300))

@@ -167,7 +167,7 @@ class ProfileLikelihood(Likelihood):
         relation = self._relation(model, where, others)
         data = self._rows(np.isfinite(relation.predict(relation.starts[0])[0]))
         profiles = replace(self._model.profiles, mass_scatter=mass_scatter)
-        seen = self._model.weight.any(axis=1)
+        seen = self._model.weight.sum(axis=1) > 0
         problem = Problem.of(relation, free, profiles, data.matrix, seen, fixed or {})
         fit = self._solved(model, problem.believing(priors or {}, 1.0), data.b)
         best = np.array(list(fit.values.values()))

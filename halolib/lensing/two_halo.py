@@ -14,7 +14,7 @@ from halolib import halos
 from halolib.arrays import Array
 from halolib.cosmology import DEFAULT_COSMOLOGY, mean_density
 from halolib.errors import InputError
-from halolib.lensing.nfw import SURFACE_DENSITY
+from halolib.lensing.nfw import SURFACE_DENSITY, in_mpc
 from halolib.lensing.profiles import LOG_MASS_RANGE
 
 MAX_RADIUS = 100.0  # comoving Mpc
@@ -71,7 +71,7 @@ def two_halo_excess_surface_density(
         In Msun/pc².
     """
     z = np.asarray(z, float)
-    comoving = u.Quantity(r, u.Mpc, copy=None).value * (1 + z)
+    comoving = in_mpc(r) * (1 + z)
     if ((comoving <= 0) | (comoving > MAX_RADIUS)).any():
         raise InputError(f"The two-halo term is tabulated from 0 to {MAX_RADIUS:g} comoving Mpc.")
     today, evolution = _tables(halos.Universe.of(cosmology, sigma8, ns))

@@ -52,6 +52,7 @@ def test_offset_profile_matches_colossus_averaged_over_offsets(peer, definition)
 def test_offset_and_two_halo_profiles_match_pyccl(definition):
     pytest.importorskip("pyccl")
     theirs = peers.with_pyccl(definition)(14.2, 0.3, 2.5)
+    assert peers.our_total(14, 0.2, 2) == pytest.approx(peers.total(peers.ours(14, 0.2, 2)))
     for found, expected in zip(peers.ours(14.2, 0.3, 2.5, definition), theirs, strict=True):
         assert found == pytest.approx(expected, rel=0.01)
 

@@ -221,7 +221,7 @@ def test_a_non_detection_is_a_limit_with_the_best_fit_beside_it():
 
 
 def test_upper_limits_seldom_miss_a_halo_that_is_not_detected():
-    limits, sigmas = np.transpose(list(surveys.upper_limits(13.7, 40)))
+    limits, sigmas = np.transpose(list(surveys.upper_limits(13.7, 40, n=10_800)))
     assert np.median(sigmas) < 2
     assert np.sum(limits < 13.7) <= 5
     assert np.median(limits) < 14.6
