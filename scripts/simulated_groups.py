@@ -118,10 +118,14 @@ def cones(universe: str) -> Iterator[Cone]:
 
 
 def observed(cone: Cone, rng: np.random.Generator) -> Table:
-    """The galaxies with errors and zero points of a random size, and up to a fifth missing."""
+    """The galaxies with errors and zero points of a random size, and up to a fifth missing.
+
+    ECO's stellar masses and magnitudes are those of real galaxies, errors included, and get less.
+    """
+    size = 0.4 if cone.survey is not None and cone.survey.name == "ECO" else 1
     galaxies = cone.galaxies[rng.random(len(cone.galaxies)) < min(rng.uniform(0.8, 1.1), 1)]
     noise = rng.normal(size=(3, len(galaxies)))
-    galaxies["log_stellar_mass"] += rng.normal(0, 0.1) + rng.uniform(0, 0.25) * noise[0]
+    galaxies["log_stellar_mass"] += size * (rng.normal(0, 0.07) + rng.uniform(0, 0.2) * noise[0])
     error = 100 * rng.random() ** 2
     galaxies["z"] = np.abs(galaxies["z"] + error * noise[1] / C_LIGHT)
     before = floats(galaxies, "velocity_error", default=0)
@@ -129,19 +133,26 @@ def observed(cone: Cone, rng: np.random.Generator) -> Table:
     if rng.random() < 0.5:
         galaxies.remove_column("velocity_error")
     if "mag" in galaxies.colnames:
-        galaxies["mag"] += rng.normal(0, 0.1) + rng.uniform(0, 0.15) * noise[2]
+        galaxies["mag"] += size * (rng.normal(0, 0.1) + rng.uniform(0, 0.15) * noise[2])
     return hl.read_galaxies(galaxies, need_groups=False)
 
 
 def measured(cone: Cone, galaxies: Table, kind: str, hosts: Array | None = None) -> Table:
-    """The estimators' inputs at h = 0.7, with each group's truth, for a `kind` of membership."""
+    """The estimators' inputs at h = 0.7, with each group's truth, for a `kind` of membership.
+
+    The truth is the group's entry in `hosts`; for a raw field, that of its central galaxy, since
+    the heaviest may be far behind; and otherwise that of the heaviest.
+    """
     groups = hl.measure_groups(galaxies, cone.cosmology, 1, cone.survey)
     table = Table(estimator_inputs(groups, H, COLUMNS))
-    if hosts is None:
+    table["is_fragment"] = False
+    if hosts is not None:
+        log_mass = hosts[groups["group_id"] - 1]
+    elif kind == "field":
+        log_mass = galaxies["log_m200c_true"][groups["central_row"]]
+    else:
         truth = true_hosts(galaxies, groups)
         log_mass, table["is_fragment"] = truth["log_m200c_true"], truth["is_fragment"]
-    else:
-        log_mass, table["is_fragment"] = hosts[groups["group_id"] - 1], False
     table["log_m200c_true"] = to_paper(log_mass, "log_mass", cone.cosmology, H)
     table["kind"], table["benchmark"], table["trained_on"] = kind, False, cone.trained_on
     return table
@@ -187,8 +198,8 @@ def cluster_centres(galaxies: Table, rng: np.random.Generator) -> Table:
 def raw_fields(cone: Cone, galaxies: Table, rng: np.random.Generator) -> Table:
     """Every redshift in a field of 0.5–4 Mpc about each cluster, taken as one group."""
     centres = cluster_centres(galaxies, rng)
-    centres = centres[np.repeat(np.flatnonzero(centres["log_m200c_true"] > 13.5), 2)]
-    chance = 0.25 * 10 ** (floats(centres, "log_m200c_true") - 14)
+    centres = centres[np.repeat(np.flatnonzero(centres["log_m200c_true"] > 13.5), 8)]
+    chance = 0.12 * 10 ** (floats(centres, "log_m200c_true") - 14)
     centres = centres[rng.random(len(centres)) < chance]
     radius = 0.5 * 8 ** rng.random(len(centres))
     depth = 1500 * 10 ** rng.random(len(centres))
@@ -200,9 +211,10 @@ def raw_fields(cone: Cone, galaxies: Table, rng: np.random.Generator) -> Table:
     inside = C_LIGHT * np.abs(floats(galaxies, "z")[rows] - centres["z"][field]) < depth[field]
     if not inside.any():
         return Table()
-    fields = grouped(galaxies[rows[inside]], field[inside] + 1)
-    table = measured(cone, fields, "field", floats(centres, "log_m200c_true"))
-    return table[table["n_core"] >= 8]
+    fields = hl.read_galaxies(grouped(galaxies[rows[inside]], field[inside] + 1))
+    table = measured(cone, fields, "field")
+    # Whoever weighs a field has seen that there is a cluster in the middle of it.
+    return table[(table["n_core"] >= 8) & (table["log_m200c_true"] > 13)]
 
 
 def enlarged(table: Table, rng: np.random.Generator) -> Table:
@@ -212,6 +224,7 @@ def enlarged(table: Table, rng: np.random.Generator) -> Table:
     and are dropped, as are the surroundings.
     """
     table = table[(table["n_core"] >= 15) & (table["log_m200c_true"] > 14) & ~table["is_fragment"]]
+    table = table[np.repeat(np.arange(len(table)), 2)]
     step = rng.uniform(0, np.clip(15.5 - table["log_m200c_true"], 0, 1))
     table["log_m200c_true"] += step
     for name in COLUMNS:

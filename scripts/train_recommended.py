@@ -3,7 +3,7 @@
     HALOLIB_DATA=FOLDER python scripts/train_recommended.py
 
 It writes recommended_mass.ecsv, estimator_intervals.ecsv and estimator_scores.ecsv in data/, in
-about four minutes. Run it again after changing the mocks, the finders or the features, and then
+about five minutes. Run it again after changing the mocks, the finders or the features, and then
 run scripts/describe_estimators.py.
 """
 
@@ -37,10 +37,10 @@ from halolib.seeds import random_stream
 
 HIDDEN = (64, 48)
 #: Training draws this many examples, this many times.
-EXAMPLES, ROUNDS, RATE = 50_000, 60, 3e-3
+EXAMPLES, ROUNDS, RATE = 50_000, 140, 3e-3
 #: Each universe's share of the examples. ECO has real N-body haloes, and SAGE has only a few.
 UNIVERSE_SHARES = {"alder": 0.21, "birch": 0.21, "cedar": 0.21, "sage": 0.07, "eco": 0.3}
-KIND_SHARES = {"found": 0.62, "true": 0.16, "members": 0.13, "field": 0.05, "enlarged": 0.04}
+KIND_SHARES = {"found": 0.6, "true": 0.14, "members": 0.1, "field": 0.08, "enlarged": 0.08}
 MULTIPLICITIES = {"2": (2, 2), "3-4": (3, 4), "5-9": (5, 9), "10+": (10, np.inf), "3+": (3, np.inf)}
 PAPERS = {
     "virial": "log_m200c_virial",
@@ -73,7 +73,7 @@ def chances(table: Table) -> np.ndarray:
     That biases no answer for which the multiplicity is known.
     """
     n = floats(table, "n_members")
-    chance = np.where(n < 3, 0.15, np.minimum(n / 3, 10) ** 0.6) * table["trained_on"]
+    chance = np.where(n < 3, 0.15, np.minimum(n / 3, 50) ** 0.6) * table["trained_on"]
     for kind, share in KIND_SHARES.items():
         if (rows := table["kind"] == kind).any():
             chance[rows] *= share / chance[rows].sum()

@@ -237,6 +237,7 @@ def published_intervals(name: str, membership: str = "found") -> Intervals:
     return Intervals(*(tuple(rows[key].tolist()) for key in ("n_members", "half_width", "offset")))
 
 
+@functools.cache
 def van_kempen(name: str, membership: str = "found") -> Calibration:
     """A calibration of Van Kempen et al. (2025), which gives M200c.
 

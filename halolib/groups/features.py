@@ -73,7 +73,6 @@ COLUMNS = tuple(
 )
 KINDS = np.array([feature.kind for feature in FEATURES.values()])
 _SUMMARY = np.array([feature.summary for feature in FEATURES.values()])
-_N_MEMBERS, _N_CORE = (list(FEATURES).index(name) for name in ("n_members", "n_core"))
 #: How often training hides each kind from a measured group, and from a summary.
 _HIDDEN = {
     "count": (0, 0.3),
@@ -102,6 +101,10 @@ def feature_matrix(x: Inputs) -> Array:
     return np.array(logs).T
 
 
+def _column(features: Array, name: str) -> Array:
+    return features[:, list(FEATURES).index(name)]
+
+
 def weighable(features: Array) -> Mask:
     """The groups that have a dispersion, a stellar mass or a luminosity."""
     return np.isfinite(features[:, np.isin(KINDS, ["dispersion", "stars", "light"])]).any(axis=1)
@@ -110,7 +113,7 @@ def weighable(features: Array) -> Mask:
 def network_inputs(features: Array, true_membership: Mask | bool) -> Array:
     """Each feature, or 0; then whether each is known; then whether the membership is true."""
     known = np.isfinite(features)
-    known &= ~(known[:, [_N_CORE]] & _SUMMARY)
+    known &= ~(_column(known, "n_core")[:, None] & _SUMMARY)
     values = np.where(known, 2 * features, 0)
     true = np.broadcast_to(true_membership, len(features))
     return np.column_stack([values, known, true])
@@ -123,11 +126,16 @@ def with_gaps(features: Array, rng: np.random.Generator) -> Array:
     dispersion has had its interlopers removed.
     """
     n = len(features)
-    clean = ~(features[:, list(FEATURES).index("core_share")] < np.log10(0.7))
+    clean = ~(_column(features, "core_share") < np.log10(0.7))
     summary = clean & (rng.random(n) < _AS_SUMMARY)
     hide = {kind: rng.random(n) < np.where(summary, b, a) for kind, (a, b) in _HIDDEN.items()}
     hide["near_weight"] |= hide["near"]
-    hide["count"] &= features[:, _N_MEMBERS] > np.log10(2.5 / 5)  # unknown means three or more
+    # A dispersion quoted with no multiplicity is taken to rest on at least three members, and on
+    # more if it is high: 6 at 600 km/s, and 16 at 1,000.
+    members, sigma = (
+        FEATURES[k].pivot * 10 ** _column(features, k) for k in ("n_members", "sigma_v")
+    )
+    hide["count"] &= members > np.fmax(2.5, (sigma / 250) ** 2)
     hidden = np.array([hide[kind] for kind in KINDS]).T | (summary[:, None] & ~_SUMMARY)
     thinned = np.where(hidden, np.nan, features)
     return np.where(weighable(thinned)[:, None], thinned, features)

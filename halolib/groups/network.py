@@ -100,9 +100,10 @@ class Network:
         values = self._activities(examples.inputs[rows])
         out = _outputs(values[-1])
         excess = examples.value[rows] - out.mean
-        # A bound is pushed out by each truth beyond it, and drawn in by the others.
+        # The squared error counts for more where the interval is narrow, so that easy cases are
+        # learnt precisely. A bound is pushed out by each truth beyond it, and drawn in by the rest.
         slopes = [
-            -2 * excess,
+            -1.5 * excess / (out.below + out.above + 0.05),
             2 * (TAIL - (excess < -out.below)) * expit(values[-1][:, 1]),
             2 * (TAIL - (excess > out.above)) * expit(values[-1][:, 2]),
             0.5 * (out.probability - examples.label[rows]),

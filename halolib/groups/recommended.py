@@ -15,6 +15,7 @@ from halolib.groups.estimators import (
     Estimator,
     Inputs,
     check_membership,
+    estimator_inputs,
     shared_fields,
 )
 from halolib.groups.features import (
@@ -25,6 +26,7 @@ from halolib.groups.features import (
     network_inputs,
     weighable,
 )
+from halolib.groups.group_tables import read_groups
 from halolib.groups.network import Network, Outputs
 from halolib.published.tables import published_table
 
@@ -58,6 +60,23 @@ class NetworkEstimator(Estimator):
     def __repr__(self) -> str:
         size = sum(layer.size for layer in self.network.layers)
         return f"<{self.name} estimator of M{self.definition}: {size:,} weights>"
+
+    def inputs_of(self, groups: Table) -> Array:
+        """What the first layer is given.
+
+        Parameters
+        ----------
+        groups : astropy.table.Table
+            As for `predict`.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row for each group: twice each feature, or 0; whether each is known; and whether the
+            membership is true.
+        """
+        features = feature_matrix(estimator_inputs(read_groups(groups), self.h, self.inputs))
+        return network_inputs(self.usable(features), self.membership == "true")
 
     def outputs(self, features: Array) -> Outputs:
         """What the network itself says of each row of a `feature_matrix`."""

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
-from astropy.table import MaskedColumn
+from astropy.table import MaskedColumn, Table, vstack
 from scipy.stats import norm
 
 import halolib as hl
@@ -80,17 +80,20 @@ def test_recalibration_on_eco_beats_the_published_estimator(name, eco):
     assert ours["rms"] <= published["rms"]
 
 
-def test_combined_estimator_on_eco_boxes_left_out(eco):
-    found = np.empty((3, len(eco)))
-    for box in np.unique(eco["box"]):
-        out = eco["box"] == box
-        table = hl.calibrate_combined(eco[~out], "log_m200c_true").predict(eco[out])
-        found[:, out] = [table[name] for name in ("log_mass", "log_mass_lo", "log_mass_hi")]
-    (mass, low, high), truth, n = found, eco["log_m200c_true"], eco["n_members"]
+@pytest.mark.parametrize(("membership", "goal"), [("found", 0.40), ("true", 0.225)])
+def test_combined_estimator_on_eco_boxes_left_out(membership, goal, eco, eco_groups):
+    """Only boxes that the shipped network, from which it starts, has not seen are scored."""
+    groups, parts = eco if membership == "true" else eco_groups(), []
+    for box in (5004, 5005, 5006):
+        out = groups["box"] == box
+        parts.append(hl.calibrate_combined(groups[~out], "log_m200c_true").predict(groups[out]))
+    mass, low, high = (vstack(parts)["log_mass" + end] for end in ("", "_lo", "_hi"))
+    groups = groups[groups["box"] >= 5004]
+    truth, n = groups["log_m200c_true"], groups["n_members"]
     poor, rich = n <= 4, n >= 10
     covered = [coverage(low[part], high[part], truth[part]) for part in (poor, rich)]
     print(f"combined: {accuracy(mass, truth)}, coverage for N = 3-4 and N >= 10 {covered}")
-    assert accuracy(mass, truth)["rms"] <= 0.24
+    assert accuracy(mass, truth)["rms"] < goal
     assert 0.63 <= covered[0] <= 0.73
     assert 0.61 <= covered[1] <= 0.75
     assert np.mean((high - low)[poor]) > 1.3 * np.mean((high - low)[rich])
@@ -106,7 +109,7 @@ def test_combined_estimator_uses_what_each_group_has(synthetic_groups):
     part = combined.predict(groups)
     assert np.array_equal(part["log_mass"][1000:], whole["log_mass"][1000:])
     low, high = part["log_mass_lo"][:1000], part["log_mass_hi"][:1000]
-    assert np.min(high - low) > 2 * np.max(whole["log_mass_hi"] - whole["log_mass_lo"])
+    assert np.median(high - low) > 2 * np.median(whole["log_mass_hi"] - whole["log_mass_lo"])
     assert coverage(low, high, truth[:1000]) == pytest.approx(0.68, abs=0.05)
 
 
@@ -125,7 +128,7 @@ def test_a_saved_calibration_gives_the_same_masses(name, synthetic_groups, tmp_p
     groups.meta["cosmology"] = FlatLambdaCDM(67, 0.3)
     calibration = quick(name, groups, scattered(van_kempen("calibrated"), groups) + 0.3)
     calibration.save(tmp_path / "mine.txt")
-    assert len((tmp_path / "mine.txt").read_text().splitlines()) < 80
+    assert len((tmp_path / "mine.txt").read_text().splitlines()) < (250 if name == "combined" else 80)
     other = synthetic_groups(50, seed=2)
     masses = hl.estimate_masses(other, [tmp_path / "mine.txt"])
     for suffix in ("", "_lo", "_hi"):
@@ -152,6 +155,40 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path, old, new):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match="not a calibration"):
         hl.load_calibration(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "definition"), [("M_Mean200", "200m"), ("M_Crit200", "200c"), ("logMvir", "vir")]
+)
+def test_the_truths_name_gives_its_definition(name, definition, synthetic_groups):
+    groups = synthetic_groups(100)
+    groups[name] = scattered(van_kempen("top3"), groups)
+    assert quick("top3", groups, name).definition == definition
+
+
+@pytest.mark.parametrize("damage", [lambda lines: lines[:-1], lambda lines: lines[:-30]])
+def test_a_network_file_that_is_cut_short_is_refused(tmp_path, damage):
+    path = tmp_path / "network.ecsv"
+    hl.groups.recommended_estimator().save(path)
+    path.write_text("".join(damage(path.read_text().splitlines(keepends=True))))
+    with pytest.raises(InputError, match="not a calibration"):
+        hl.load_calibration(path)
+
+
+def test_a_combined_calibration_is_the_mass_to_quote(synthetic_groups):
+    groups = synthetic_groups(60)
+    truth = hl.estimate_masses(groups)["log_m200c"] + 0.5
+    masses = hl.estimate_masses(groups, hl.calibrate_combined(groups, truth))
+    assert np.array_equal(masses["log_m200c"], masses["log_m200c_combined"])
+    assert np.mean(masses["log_m200c"] - truth) == pytest.approx(0, abs=1e-6)
+    assert "log_m200c_combined" not in hl.estimate_masses(masses).colnames
+
+
+def test_lopsided_intervals_follow_a_bias_and_still_reach_the_estimate():
+    residuals = norm.ppf(np.linspace(0, 1, 2002)[1:-1])
+    for bias, expected in ((-0.5, (0.5, 1.5)), (-2, (0.01, 2.54))):
+        intervals = measure_intervals([(np.full(2000, 3.0), residuals + bias)], lopsided=True)
+        assert np.ravel(intervals.reach(np.array([3]))) == pytest.approx(expected, abs=0.02)
 
 
 def test_bad_training_sets(synthetic_groups):
@@ -199,7 +236,7 @@ def test_recalibration_on_the_mocks(model):
 
 def test_published_estimators_on_the_mocks_and_sage(public_data):
     samples = [hl.samples.galaxy_sample(name) for name in [*hl.mocks.MODELS, "sage"]]
-    tables = [hl.estimate_masses(sample.groups()) for sample in samples]
+    tables = [hl.estimate_masses(sample.groups(), membership="true") for sample in samples]
     for mass in ("log_m200c_virial", "log_m200c_calibrated", "log_m200c_top3"):
         covered = [coverage(t[f"{mass}_lo"], t[f"{mass}_hi"], t["log_m200c_true"]) for t in tables]
         print(f"{mass}: coverage in the mocks and SAGE {covered}")

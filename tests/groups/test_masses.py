@@ -70,19 +70,21 @@ def test_the_same_group_has_the_same_mass_times_h(h):
         galaxies["log_stellar_mass"] -= 2 * np.log10(h / 0.7)
         cosmology = FlatLambdaCDM(100 * h, 0.3)
         groups = hl.estimate_masses(hl.measure_groups(galaxies, cosmology, survey="gama"))
-        columns = [groups[name] for name in [*MASSES, "log_mass_dynamical", "log_mass_guess"]]
+        columns = [groups[name] for name in [*MASSES, "log_mass_guess", "log_m200c"]]
+        columns.append(groups["log_mass_dynamical"])
         relations = [*han_relations(cosmology).values(), *han_relations().values()]
         return np.array(columns + [r.log_m200m(groups) for r in relations]) + np.log10(h)
 
     assert np.allclose(masses(h), masses(0.7), atol=1e-6)
 
 
-@pytest.mark.parametrize("suffix", ["ecsv", "fits", "parquet"])
+@pytest.mark.parametrize("suffix", ["ecsv", "fits", "parquet", "csv"])
 def test_the_cosmology_survives_a_file(tmp_path, suffix):
     groups = hl.measure_groups(members(), FlatLambdaCDM(100, 0.25), survey="gama")
     hl.write_table(groups, tmp_path / f"groups.{suffix}")
-    again = hl.estimate_masses(Table.read(tmp_path / f"groups.{suffix}"))
-    for name in MASSES:
+    path = tmp_path / f"groups.{suffix}"
+    again = hl.estimate_masses(path if suffix == "csv" else Table.read(path))
+    for name in [*MASSES, "log_m200c"]:
         assert np.allclose(again[name], hl.estimate_masses(groups)[name])
 
 
@@ -136,6 +138,36 @@ def test_a_bare_table_takes_the_cosmology_it_is_given():
         hl.estimate_masses(Table({"sigma_v": [100, 200], "r_max": [300, 400]}))
 
 
+def test_a_dispersion_alone_gives_a_mass_and_the_rest_say_what_they_lack():
+    table = Table({"disp": [150, 300, 600, 1000, -999]})
+    masses = hl.estimate_masses(table, columns={"sigma_v": "disp"})
+    assert np.all(np.diff(masses["log_m200c"][:4]) > 0.3)
+    assert masses["log_m200c"].mask.tolist() == [False] * 4 + [True]
+    # Munari et al. (2013) give 14.96 for 1,000 km/s.
+    assert masses["log_m200c_lo"][3] < 14.96 < masses["log_m200c_hi"][3]
+    assert masses.meta["lacking"]["log_m200c_calibrated"] == "r_max"
+    assert "log_top3_stellar_mass" in masses["log_m200c_top3"].description
+    with pytest.raises(InputError, match="logarithm"):
+        hl.estimate_masses(Table({"sigma_v": [2.4, 2.9]}))
+    with pytest.raises(InputError, match="membership"):
+        hl.estimate_masses(masses, membership="fof")
+
+
+def test_the_recommended_mass_converts():
+    groups = hl.measure_groups(members())
+    masses = hl.estimate_masses(groups, definitions=["200m", "500c", "vir"])
+    order = [masses[f"log_m{definition}"] for definition in ("500c", "200c", "vir", "200m")]
+    assert np.all(np.diff(order, axis=0) > 0)
+    assert np.allclose(10 ** (masses["log_m500c"] - masses["log_m200c"]), 0.7, atol=0.04)
+    assert "log_m500c" not in hl.estimate_masses(masses).colnames
+
+
+def test_large_errors_and_small_redshifts_are_flagged():
+    groups = Table({"sigma_v": [100] * 3, "sigma_v_corrected": [95, 60, 95]})
+    groups["z"] = [0.05, 0.05, 0.003]
+    assert hl.estimate_masses(groups)["flags"].tolist() == ["", "velocity_errors", "nearby"]
+
+
 def test_galaxies_are_not_taken_for_groups():
     with pytest.raises(InputError, match="measure_groups"):
         hl.estimate_masses(members())
@@ -176,5 +208,5 @@ def test_galaxies_that_cannot_be_one_halo_get_no_mass():
     with pytest.warns(HalolibWarning, match="beginning with 2, 9999"):
         masses = hl.estimate_masses(hl.measure_groups(galaxies))
     assert masses["flags"].tolist() == ["", "unbound", "unbound"]
-    for name in ("log_m200c_calibrated", "log_m200c_top3_hi"):
+    for name in ("log_m200c", "log_m200c_calibrated", "log_m200c_top3_hi", "log_mass_dynamical"):
         assert masses[name].mask.tolist() == [False, True, True]
