@@ -31,6 +31,7 @@ parts:
       - file: notebooks/estimators/lensing_estimators
       - file: notebooks/estimators/virial_mass
       - file: notebooks/estimators/stellar_mass_proxy
+      - file: notebooks/estimators/recommended_mass
       - file: notebooks/estimators/estimators_compared
   - caption: Applications
     numbered: 1

@@ -45,6 +45,8 @@ DEPTHS = (
     (17.77, (120, 180, 0, 25), 0.22),
     (19.8, (129, 153, -2, 3), 0.55),
     (21.2, (0, 6, -2, 2), 0.4),
+    # In small fields a cluster can raise the mean density against which it is judged.
+    *((limit, (0, 8, -4, 4), 0.13) for limit in (18, 18.5, 19, 19, 19.5, 19.5, 20, 20)),
 )
 _OBSERVED = ("ra", "dec", "z", "mag", "log_stellar_mass", "velocity_error")
 _KNOWN = ("halo_id", "is_central", "log_m200c_true")
@@ -217,22 +219,22 @@ def raw_fields(cone: Cone, galaxies: Table, rng: np.random.Generator) -> Table:
     return table[(table["n_core"] >= 8) & (table["log_m200c_true"] > 13)]
 
 
-def enlarged(table: Table, rng: np.random.Generator) -> Table:
-    """Rich groups made up to ten times as heavy: gravity has no scale, so σ and R go as M^⅓.
+def rescaled(table: Table, rng: np.random.Generator) -> Table:
+    """Rich groups at any mass from 10¹³ Msun up: gravity has no scale, so σ and R go as M^⅓.
 
-    No box is large enough to hold many of the greatest clusters. Stars and light do have a scale,
-    and are dropped, as are the surroundings.
+    No cone holds many of the greatest clusters, or many small ones that are near and well sampled.
+    Stars and light do have a scale, and are dropped, as are the surroundings.
     """
-    table = table[(table["n_core"] >= 15) & (table["log_m200c_true"] > 14) & ~table["is_fragment"]]
-    table = table[np.repeat(np.arange(len(table)), 2)]
-    step = rng.uniform(0, np.clip(15.5 - table["log_m200c_true"], 0, 1))
+    rich = (table["n_core"] >= 15) & (table["log_m200c_true"] > 13.5) & ~table["is_fragment"]
+    table = table[rich]
+    step = rng.uniform(13, 15.4, len(table)) - table["log_m200c_true"]
     table["log_m200c_true"] += step
     for name in COLUMNS:
         if name.startswith(("sigma_", "r_", "r50")):
             table[name] *= 10 ** (step / 3)
         elif name not in ("n_members", "n_core", "z"):
             table[name] = np.nan
-    table.replace_column("kind", np.full(len(table), "enlarged"))
+    table.replace_column("kind", np.full(len(table), "rescaled"))
     return table
 
 
@@ -270,7 +272,7 @@ def tables(cone: Cone, rng: np.random.Generator) -> Iterator[Table]:
         yield measured(cone, with_loners(found, rng), "found")
         yield true
         yield from filter(len, clusters)
-        yield from (enlarged(table, rng) for table in filter(len, [true, *clusters]))
+        yield from (rescaled(table, rng) for table in filter(len, [true, *clusters]))
 
 
 def simulated_groups(universe: str, folder: Path) -> Table:

@@ -19,7 +19,13 @@ from simulated_groups import SEED, UNIVERSES, simulated_groups
 import halolib as hl
 from halolib.catalogues.columns import floats
 from halolib.cosmology import DEFAULT_COSMOLOGY
-from halolib.groups.accuracy import Intervals, accuracy, coverage, measure_intervals
+from halolib.groups.accuracy import (
+    MULTIPLICITY_BINS,
+    Intervals,
+    accuracy,
+    coverage,
+    measure_intervals,
+)
 from halolib.groups.estimators import MEMBERSHIPS, published_intervals
 from halolib.groups.features import (
     COLUMNS,
@@ -39,8 +45,8 @@ HIDDEN = (64, 48)
 #: Training draws this many examples, this many times.
 EXAMPLES, ROUNDS, RATE = 50_000, 140, 3e-3
 #: Each universe's share of the examples. ECO has real N-body haloes, and SAGE has only a few.
-UNIVERSE_SHARES = {"alder": 0.21, "birch": 0.21, "cedar": 0.21, "sage": 0.07, "eco": 0.3}
-KIND_SHARES = {"found": 0.6, "true": 0.14, "members": 0.1, "field": 0.08, "enlarged": 0.08}
+UNIVERSE_SHARES = {"alder": 0.19, "birch": 0.19, "cedar": 0.19, "sage": 0.05, "eco": 0.38}
+KIND_SHARES = {"found": 0.6, "true": 0.14, "members": 0.1, "field": 0.08, "rescaled": 0.08}
 MULTIPLICITIES = {"2": (2, 2), "3-4": (3, 4), "5-9": (5, 9), "10+": (10, np.inf), "3+": (3, np.inf)}
 PAPERS = {
     "virial": "log_m200c_virial",
@@ -111,14 +117,19 @@ def benchmark(table: Table, membership: str) -> Table:
 
 
 def stretch(tables: dict[str, Table], strangers: dict[str, NetworkEstimator]) -> Intervals:
-    """The factor that makes the intervals hold in a universe that the network has never seen."""
-    rng, samples = random_stream(SEED, "intervals"), []
+    """The factor that makes the intervals hold in a universe that the network has never seen.
+
+    It is the median of what the five universes need, so that no one of them sets it.
+    """
+    rng, needed = random_stream(SEED, "intervals"), []
     for name, table in tables.items():
         found = benchmark(table, "found")
         out = strangers[name].outputs(with_gaps(features_of(found), rng))
         residuals = scaled_residuals(out, floats(found, "log_m200c_true") - LOG_PIVOT)
-        samples.append((floats(found, "n_members"), residuals))
-    return measure_intervals(samples)
+        needed.append(measure_intervals([(floats(found, "n_members"), residuals)]))
+    starts = np.array(MULTIPLICITY_BINS)
+    factors = np.median([intervals(starts) for intervals in needed], axis=0)
+    return Intervals(starts.tolist(), np.maximum(factors, 1).tolist())
 
 
 def paper_masses(groups: Table, membership: str) -> dict[str, list[np.ndarray]]:

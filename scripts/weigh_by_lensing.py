@@ -1,11 +1,10 @@
-"""Test `log_m200c` against the KiDS profiles of GAMA's groups, and write data/estimator_lensing.ecsv.
+"""Test `log_m200c` against the KiDS profiles of GAMA's groups.
 
-Nothing is trained here. Each treatment of scatter and centres is first tried on mocks, where the
+It writes data/estimator_lensing.ecsv, and trains nothing.
+Each treatment of scatter and centres is first tried on mocks, where the
 estimate is made unbiased by hand and so should come back with no offset and a slope of one. The
 treatment that does best there is the one to quote on the sky.
 """
-
-import sys
 
 import numpy as np
 from astropy.cosmology import FLRW
@@ -49,7 +48,9 @@ def mock_profiles(lenses: Table, real: Table, cosmology: FLRW) -> Table:
     profiles, turn = real.copy(), (np.arange(32) + 0.5) * np.pi / 32
     for row in profiles:
         inside = lenses[lenses["bin"] == row["bin"]]
-        offset, log_mass, z = (floats(inside, k)[:, None] for k in ("offset", "log_m200c_true", "z"))
+        offset, log_mass, z = (
+            floats(inside, k)[:, None] for k in ("offset", "log_m200c_true", "z")
+        )
         # Each point of the ring as seen from the halo, and its shear turned to the lens's tangent.
         along, across = row["r"] - offset * np.cos(turn), offset * np.sin(turn)
         signal = HALO.excess_surface_density(np.hypot(along, across), log_mass, z, cosmology).value
@@ -79,7 +80,9 @@ def fitted(lenses: Table, profiles: Table, offsets: dict, two_halo: bool, **labe
             "chi2": sloped.chi2,
             "dof": sloped.dof,
         }
-        rows.append(labels | {"treatment": treatment} | {k: round(v, 3) for k, v in numbers.items()})
+        rows.append(
+            labels | {"treatment": treatment} | {k: round(v, 3) for k, v in numbers.items()}
+        )
     return rows
 
 
@@ -103,8 +106,6 @@ def main() -> None:
         for treatment in TREATMENTS
     }
     chosen = min(TREATMENTS, key=lambda treatment: miss[treatment])
-    if "--mocks" in sys.argv:
-        Table(rows).pprint_all(); print(offsets, chosen); return
 
     cosmology = cosmology_of(profiles)
     masses = hl.estimate_masses(hl.measure_groups(gama_galaxies(), cosmology, 5, "gama"))

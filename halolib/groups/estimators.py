@@ -230,7 +230,20 @@ def property_ranges(x: Inputs, names: Iterable[str]) -> dict[str, Sequence[float
 
 @functools.cache
 def published_intervals(name: str, membership: str = "found") -> Intervals:
-    """The 68% intervals of a published estimator, as measured on several simulations together."""
+    """The 68% intervals of a published estimator, as measured on several simulations together.
+
+    Parameters
+    ----------
+    name : str
+        "virial", "calibrated", "top3" or "luminosity".
+    membership : str
+        "found" or "true".
+
+    Returns
+    -------
+    Intervals
+        Called with multiplicities, it gives half-widths in dex. Its ``reach`` gives each side.
+    """
     table = published_table("estimator_intervals")
     rows = table[table["membership"] == check_membership(membership)]
     rows = rows[rows["estimator"] == name]

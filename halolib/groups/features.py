@@ -58,6 +58,7 @@ FEATURES = {
     "near_velocity": Feature("near", 150, 50),
     "near_offset": Feature("near", 0.3, 0.1),
     "near_volume": Feature("near", 200),
+    "near_shell": Feature("near", 1e6, 1e3),
     "near_coverage": Feature("near", 1.2, 0.2),
     "near_weight_500": Feature("near_weight", 2, 0.1),
     "near_weight_1000": Feature("near_weight", 3, 0.1),
@@ -80,7 +81,7 @@ _HIDDEN = {
     "radius": (0, 0.5),
     "half_radius": (0, 0.6),
     "stars": (0.1, 0.3),
-    "light": (0.45, 0.6),
+    "light": (0.5, 0.6),
     "near": (0.35, 1),
     "near_weight": (0.1, 1),
 }

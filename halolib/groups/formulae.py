@@ -34,7 +34,19 @@ def virial_coefficient(
 ) -> Array:
     """Eq. 7–9: A = 5/3 + α f(σ/σ_lim; n₁) + β f(R/R_lim; n₂), for σ in km/s and R in Mpc.
 
-    `parameters` has alpha, sigma_lim, beta and r_lim, and n1 and n2 if the form f has an index.
+    Parameters
+    ----------
+    sigma_v, r_max : numpy.ndarray
+        σ and R.
+    parameters : dict
+        alpha, sigma_lim, beta and r_lim, and n1 and n2 if the form f has an index.
+    form : str
+        A key of `FORMS`.
+
+    Returns
+    -------
+    numpy.ndarray
+        A.
     """
     p, f = parameters, FORMS[form]
     slow = p["alpha"] * f(np.log(p["sigma_lim"]) - np.log(sigma_v), p.get("n1"))
@@ -50,7 +62,17 @@ def log_virial_mass(sigma_v: Array, r_max: Array, coefficient: Array | float = 5
 def log_top3_mass(log_stellar_mass: Array, parameters: Parameters) -> Array:
     """Eq. 11: M = A S [(S/M_A)^β + (S/M_A)^γ], where S is the summed stellar mass in Msun.
 
-    `parameters` has amplitude (A), log_m_a, beta (which rules at high mass) and gamma.
+    Parameters
+    ----------
+    log_stellar_mass : numpy.ndarray
+        log S.
+    parameters : dict
+        amplitude (A), log_m_a, beta (which rules at high mass) and gamma.
+
+    Returns
+    -------
+    numpy.ndarray
+        log M, in log Msun.
     """
     p = parameters
     x = (log_stellar_mass - p["log_m_a"]) * 2.302585092994046  # ln 10, keeping the precision of x

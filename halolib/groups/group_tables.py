@@ -94,8 +94,10 @@ def read_groups(
     if "cz" in groups.colnames and "z" not in groups.colnames:
         clean(groups, "cz")
         groups["z"] = masked(floats(groups, "cz") / C_LIGHT)
+    # From measure_groups, a huge dispersion or radius is no slip of units: it marks a bad group.
+    trusted = ("sigma_v", "sigma_v_corrected", "r_max") if "n_core" in groups.colnames else ()
     for name, limits in _LIMITS.items():
-        if name in groups.colnames:
+        if name in groups.colnames and name not in trusted:
             clean(groups, name, limits)
     dispersions = floats(groups, "sigma_v", default=np.nan)
     if np.any(dispersions > SIGMA_FLOOR) and np.nanmax(dispersions) < 4:

@@ -123,6 +123,7 @@ def surroundings(
     mean = sums["velocity"] / n
     offset = np.linalg.norm(sums["pull"], axis=1) / np.maximum(sums["counts"][:, -1], 1)
     front, back = np.clip([v_group - DEPTHS[-1], v_group + DEPTHS[-1]], *_span(velocity))
+    shell, in_shell = _shells(velocity, v_group, cosmology)
     found = {
         **{f"near_{radius * 1000:.0f}": sums["counts"][:, i] for i, radius in enumerate(RADII)},
         "near_outsiders": sums["outsiders"],
@@ -132,7 +133,8 @@ def surroundings(
         "near_weight_500": sums["weights"][:, 1] / heaviest,
         "near_weight_1000": sums["weights"][:, 2] / heaviest,
         "near_rival": sums["rival"] / heaviest,
-        "near_volume": cover.sky_fraction * _volume_each(velocity, v_group, cosmology),
+        "near_volume": cover.sky_fraction * shell / np.maximum(in_shell, 1),
+        "near_shell": cover.sky_fraction * shell,
         "near_coverage": outer[known] * (back - front) / (2 * DEPTHS[-1]),
     }
     for name, values in found.items():
@@ -158,13 +160,13 @@ def _span(velocity: Array) -> tuple[float, float]:
     return max(velocity.min(), 0), velocity.max()
 
 
-def _volume_each(velocity: Array, v_group: Array, cosmology: FLRW) -> Array:
-    """The all-sky volume of a shell about each group, over the catalogue's galaxies in it."""
+def _shells(velocity: Array, v_group: Array, cosmology: FLRW) -> tuple[Array, Index]:
+    """The all-sky volume of a shell about each group, and the catalogue's galaxies in it."""
     half_depth = np.maximum(0.15 * v_group, REACH)
     ends = np.clip([v_group - half_depth, v_group + half_depth], *_span(velocity))
     near, far = comoving_volume(np.expm1(ends / C_LIGHT), cosmology)
     first, last = np.searchsorted(np.sort(velocity), ends)
-    return (far - near) / np.maximum(last - first, 1)
+    return far - near, last - first
 
 
 def _gather(

@@ -17,7 +17,16 @@ Limits = tuple[float, float]
 
 
 def density(ax: Axes, x: ArrayLike, y: ArrayLike, xlim: Limits, ylim: Limits) -> None:
-    """Shade the number of points in each cell, on a logarithmic scale."""
+    """Shade the number of points in each cell, on a logarithmic scale.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+    x, y : array_like
+        The points.
+    xlim, ylim : tuple of float
+        The range that the cells cover.
+    """
     counts = np.histogram2d(as_floats(x), as_floats(y), 45, (xlim, ylim))[0]
     scale = LogNorm(0.4, 2 * max(counts.max(), 1))
     ax.imshow(counts.T, "Blues", scale, extent=(*xlim, *ylim), aspect="auto", interpolation="none")
@@ -26,14 +35,33 @@ def density(ax: Axes, x: ArrayLike, y: ArrayLike, xlim: Limits, ylim: Limits) ->
 def percentile_band(
     ax: Axes, x: ArrayLike, y: ArrayLike, edges: ArrayLike, colour: str, **line: Any
 ) -> None:
-    """Draw the median of `y` in bins of `x`, inside its 16–84% range."""
+    """Draw the median of `y` in bins of `x`, inside its 16–84% range.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+    x, y : array_like
+        The points.
+    edges : array_like
+        Of the bins. Those with under 30 points are left out.
+    colour : str
+    **line
+        Passed to ``ax.plot``.
+    """
     bins = binned_percentiles(x, y, edges)
     ax.fill_between(bins["x"], bins["low"], bins["high"], color=colour, alpha=0.2, linewidth=0)
     ax.plot(bins["x"], bins["median"], color=colour, **line)
 
 
 def note_accuracy(ax: Axes, estimate: ArrayLike, truth: ArrayLike) -> None:
-    """Write the residuals' bias and scatter in the top left corner."""
+    """Write the residuals' bias and scatter in the top left corner.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+    estimate, truth : array_like
+        Log masses.
+    """
     score = accuracy(estimate, truth)
     summary = f"bias {round(score['bias'], 2) + 0:+.2f}\nscatter {score['scatter']:.2f}"
     ax.text(0.04, 0.97, summary.replace("-", "−"), transform=ax.transAxes, va="top", size=9)
@@ -44,7 +72,18 @@ def estimates_against_truth(
 ) -> Figure:
     """A column for each title's (estimate, truth): the truth above, and the residual below.
 
-    `label` names the estimate, which runs along the bottom.
+    Parameters
+    ----------
+    panels : dict
+        Each title's estimated and true log masses, in log Msun.
+    label : str
+        Names the estimate, which runs along the bottom.
+    limits : tuple of float
+        The range of that axis.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
     """
     size = (1.2 + 2.7 * len(panels), 5.0)
     options = {"sharex": True, "sharey": "row", "squeeze": False, "height_ratios": (3, 2)}

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
-from astropy.table import MaskedColumn, Table, vstack
+from astropy.table import MaskedColumn, vstack
 from scipy.stats import norm
 
 import halolib as hl
@@ -128,7 +128,9 @@ def test_a_saved_calibration_gives_the_same_masses(name, synthetic_groups, tmp_p
     groups.meta["cosmology"] = FlatLambdaCDM(67, 0.3)
     calibration = quick(name, groups, scattered(van_kempen("calibrated"), groups) + 0.3)
     calibration.save(tmp_path / "mine.txt")
-    assert len((tmp_path / "mine.txt").read_text().splitlines()) < (250 if name == "combined" else 80)
+    assert len((tmp_path / "mine.txt").read_text().splitlines()) < (
+        250 if name == "combined" else 80
+    )
     other = synthetic_groups(50, seed=2)
     masses = hl.estimate_masses(other, [tmp_path / "mine.txt"])
     for suffix in ("", "_lo", "_hi"):

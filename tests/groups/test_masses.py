@@ -200,6 +200,17 @@ def test_han_relations_as_printed():
     assert relations["luminosity_dispersion_redshift"].correlations[3, 0] == -0.91
 
 
+def test_a_quasar_among_the_members_is_never_silent():
+    galaxies = members([4, 30])
+    for group in np.unique(galaxies["group_id"]):
+        galaxies["z"][np.flatnonzero(galaxies["group_id"] == group)[0]] = 2.3
+    with pytest.warns(HalolibWarning, match="get no mass"):
+        masses = hl.estimate_masses(hl.measure_groups(galaxies))
+    masses.sort("n_members")
+    assert [flags.split()[0] for flags in masses["flags"]] == ["unbound", "interlopers"]
+    assert masses["log_m200c"].mask.tolist() == [True, False]
+
+
 def test_galaxies_that_cannot_be_one_halo_get_no_mass():
     galaxies = Table({"group_id": np.repeat([1, 2, 9999], 3), "dec": np.tile([0, 0.02, 0.03], 3)})
     galaxies["ra"] = [10, 10, 10, 20, 20, 20, 30, 35, 40]

@@ -1,5 +1,8 @@
 """The recommended mass: its network, what it is told of a group, and its scores on real tests."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
@@ -147,7 +150,9 @@ def test_ecos_clusters_through_find_members(eco_galaxies):
 
 def test_a3558_weighs_the_same_in_any_field(public_data):
     galaxies = Table.read(public_data / "clusters" / "shapley.csv")
-    angle = separation(unit_vectors(galaxies["ra"], galaxies["dec"]), unit_vectors(201.987, -31.495))
+    angle = separation(
+        unit_vectors(galaxies["ra"], galaxies["dec"]), unit_vectors(201.987, -31.495)
+    )
     radius = angle * angular_diameter_distance(0.048, DEFAULT_COSMOLOGY)
     galaxies["group_id"] = 1
     rows = [hl.estimate_masses(hl.measure_groups(galaxies[radius < r]))[0] for r in (1, 1.5, 2, 3)]
@@ -179,3 +184,9 @@ def test_the_recorded_lensing_test_is_that_of_these_weights(public_data):
     likelihood = hl.ProfileLikelihood(lenses, profiles, hl.NFW("200c"), two_halo=True)
     fit = likelihood.fit(hl.PowerLaw(log_x=14).fixing(log_x=1))
     assert fit.values["log_mass"] - 14 == pytest.approx(row["offset"], abs=0.005)
+
+
+def test_the_reference_page_shows_the_recorded_figures():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "describe_estimators.py"))
+    page = script["PAGE"].read_text(encoding="utf-8")
+    assert script["rewritten"](page) == page, "run scripts/describe_estimators.py"

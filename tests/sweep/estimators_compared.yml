@@ -1,0 +1,3 @@
+- {simulation: birch, test_fraction: 0.02, seed: 1}
+- {simulation: cedar, test_fraction: 0.97}
+- {hubble: 100}

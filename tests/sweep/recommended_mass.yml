@@ -1,0 +1,2 @@
+- {catalogue: mock, model: birch, seed: 2}
+- {catalogue: resolve, model: cedar}
