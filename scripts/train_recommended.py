@@ -146,10 +146,15 @@ def paper_masses(groups: Table, membership: str) -> dict[str, list[np.ndarray]]:
 
 
 def paper_intervals(tables: dict[str, Table]) -> Table:
-    """The papers' intervals. The two finders count equally: ECO's own, and ours on the rest."""
+    """The papers' intervals. The two finders count equally: ECO's own, and ours on the rest.
+
+    Those of true groups are for z < 0.1, where Van Kempen et al. calibrated on such groups.
+    """
     rows = []
     for membership in MEMBERSHIPS:
         groups = {name: benchmark(table, membership) for name, table in tables.items()}
+        if membership == "true":
+            groups = {name: table[table["z"] < 0.1] for name, table in groups.items()}
         masses = {name: paper_masses(table, membership) for name, table in groups.items()}
         for estimator in PAPERS:
             names = [name for name in tables if estimator in masses[name]]
@@ -248,6 +253,7 @@ def main(folder: Path) -> None:
     final.save(resource("data", "recommended_mass.ecsv"))
     hl.write_table(paper_intervals(tables), resource("data", "estimator_intervals.ecsv"))
     published_intervals.cache_clear()
+    hl.groups.van_kempen.cache_clear()
     hl.write_table(scores(tables, strangers, final), resource("data", "estimator_scores.ecsv"))
     print(f"The intervals were stretched by {final.stretch}")
 

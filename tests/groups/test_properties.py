@@ -232,7 +232,7 @@ def test_single_galaxies_and_pairs():
     [
         ({"min_members": 50}, "largest has 8"),
         ({"min_members": 0}, "at least 1"),
-        ({"survey": "waves"}, "Survey"),
+        ({"survey": "waves"}, "built-in"),
         ({"cosmology": "Planck18"}, "astropy"),
     ],
 )
