@@ -1,2 +1,3 @@
 - {shape_noise: 0.9}
-- {shape_noise: 0.01, n_galaxies: 100, psf_distortion: 0, seeing: 2.5, galaxy_radius: 0.3}
+- {shape_noise: 0.01, n_galaxies: 100, psf_distortion: 0, seeing: 2.5, galaxy_radius: 0.6}
+- {seeing: 0.8, galaxy_radius: 2.5, psf_distortion: 0.3}
