@@ -8,6 +8,7 @@ posteriors instead (Gibbs sampling) gives the exact gradient, which sets the fin
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
@@ -57,7 +58,8 @@ class MassGrids:
         mean, width, _ = self._prior(start)
         self.present = np.isfinite(problem.relation.predict(start[: len(problem.names)])[0])
         self.grid, self.square = np.empty((2, len(b), _POINTS))
-        self.profiles = np.empty((*b.shape, _POINTS), np.float32)  # sweeps wait on memory
+        # Sweeps wait on memory, so single precision is quicker.
+        self.profiles: Any = np.empty((*b.shape, _POINTS), np.float32)
         self._regrid(np.arange(len(b)), mean - 7 * width, mean + 7 * width)
         self.v, self.log_z = np.zeros_like(b), np.zeros(len(b))
 

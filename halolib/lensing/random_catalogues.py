@@ -15,7 +15,7 @@ import numpy as np
 from astropy.table import Table
 from tqdm import tqdm
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Indices
 from halolib.errors import InputError
 from halolib.lensing.compression import Design
 from halolib.lensing.efficiency import nearness
@@ -256,7 +256,7 @@ class RandomCatalogues:
         log_scale, amplitude = profiles.halo.scales(
             log_mass + scatter, apertures.z[:, None], apertures.cosmology, boost
         )
-        haloes = np.empty((len(distance), 4, LANES), np.float32)
+        haloes: Any = np.empty((len(distance), 4, LANES), np.float32)
         haloes[:, lanes.EAST] = east
         haloes[:, lanes.NORTH] = north
         haloes[:, lanes.SHARPNESS] = distance * np.exp(-log_scale)
@@ -274,7 +274,7 @@ class RandomCatalogues:
         blurred = self.systematics.blurs(sources)
         exact = np.zeros(len(sources.ra))
 
-        def single(values: Any, rows: Array) -> Array:
+        def single(values: Any, rows: Indices) -> Array:
             return values.astype(np.float32)[rows]
 
         source_rows = lanes.SourceRows(

@@ -224,7 +224,8 @@ def _lensed(
     """`lens_sources`, for tables that have been checked."""
     given = true = calibrated_arrays(sources)
     if systematics.blurs(given):
-        true = replace(given, z=random_stream(seed, "true redshifts").normal(given.z, given.z_err))
+        errors = random_stream(seed, "true redshifts").standard_normal(len(sources))
+        true = replace(given, z=np.asarray(given.z) + errors * np.asarray(given.z_err))
     g1, g2, _ = shear_field(haloes, haloes["log_mass"], true, saturation=saturation(given), **field)
     change1 = given.response * g1 - (0 if noise else given.e1)
     change2 = given.response * g2 - (0 if noise else given.e2)
