@@ -99,11 +99,15 @@ def conclusions(findings: Sequence[Finding]) -> str:
     """Each paper's claims, then what is new, with the result and verdict on each set of data."""
     sections = dict.fromkeys(PAPERS, "")
     for (paper, _), tests in _claims(findings).items():
+        tests.sort(key=_weight)
         text = f":::{{div}} hl-claim\n{_sentence(tests[0].claim)}\n\n"
-        for test in sorted(tests, key=_weight):
+        for test in tests:
+            result = _sentence(test.result)
+            if test.claim != tests[0].claim:  # a verdict holds only for the words that were tested
+                result = f"<em>{_sentence(test.claim)}</em> {result}"
             badge = f'<span class="hl-verdict hl-{test.verdict.split()[0]}">{test.verdict}</span>'
             source = f"*Data:* {_sentence(test.data)} See {test.page.link}."
-            text += f"- {badge} {_sentence(test.result)}<br><small>{source}</small>\n"
+            text += f"- {badge} {result}<br><small>{source}</small>\n"
         is_new = all(test.verdict == "new" for test in tests)
         sections["" if is_new else paper] += f"{text}:::\n\n"
     return "".join(f"## {PAPERS[paper]}\n\n{text}" for paper, text in sections.items() if text)
