@@ -70,7 +70,7 @@ def sheared(shape: ArrayLike, g: ArrayLike) -> Shapes:
 def responsivity(shape: ArrayLike, sigma_e: ArrayLike, shape_noise: float) -> float:
     """ℛ from measured distortions, each weighted by its inverse variance (Eq. 43).
 
-    Its expected value is 1 − `shape_noise`² (Eq. 8), which is what fits and stacks use.
+    Its expected value is ``1 - shape_noise**2`` (Eq. 8), which is what fits and stacks use.
 
     Parameters
     ----------
