@@ -1,0 +1,2 @@
+- {dilution: 1000, n_random: 3, n_mocks: 1}
+- {catalogue: mock, shapes: data/examples/simulated_members.csv}

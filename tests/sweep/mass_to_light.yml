@@ -1,0 +1,3 @@
+- {simulator: {n: 2000}}
+- {shallow_limit: 14.5}
+- {member_threshold: 1000}

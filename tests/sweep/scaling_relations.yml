@@ -1,0 +1,3 @@
+- {min_members: 60, n_random: 5, n_mocks: 1}
+- {min_members: 1000, n_mocks: 1}
+- {catalogue: data/examples/simulated_members.csv, min_members: 12, n_random: 5, n_mocks: 1}

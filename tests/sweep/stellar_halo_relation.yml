@@ -1,0 +1,3 @@
+- {simulator: {n: 2000}}
+- {z_max: 0.04, common_scatter: 0}
+- {z_max: 0.001}
