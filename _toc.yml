@@ -49,6 +49,7 @@ parts:
       - file: book/conclusions
       - file: book/case_studies
       - file: book/install
+      - file: book/kids
       - file: book/teaching
       - file: book/contributing
   - caption: Reference
@@ -56,6 +57,7 @@ parts:
       - file: book/reference/glossary
       - file: book/reference/commands
       - file: book/reference/formats
+      - file: book/reference/shear_surveys
       - file: book/reference/finding
       - file: book/reference/estimators
       - file: book/reference/lensing

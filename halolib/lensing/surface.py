@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.lensing.problem import Problem
 from halolib.sampling import Posterior, sample_posterior
 from halolib.seeds import random_stream
@@ -93,6 +93,16 @@ class Surface:
         """How far each parameter goes in moving the masses by about one dex."""
         return np.linalg.norm(self.problem.axes, axis=1)
 
+    @functools.cached_property
+    def _independent(self) -> Mask:
+        """Which parameters are bins whose error would change by under 2% if the rest were held."""
+        problem = self._widened[0]
+        if problem.free or not problem.relation.level.all():
+            return np.zeros(len(self.best), bool)
+        fisher = problem.matrix.products(problem.slopes(problem.start))
+        size = np.sqrt(np.maximum(np.diag(fisher), 1e-30))
+        return np.diag(np.linalg.pinv(fisher / np.outer(size, size))) < 1.02**2
+
     def limit(self, index: int, side: int, level: float) -> float:
         """The end, on `side` −1 or +1, of a parameter's interval at this confidence `level`."""
         from scipy.optimize import brentq
@@ -107,15 +117,19 @@ class Surface:
             """√(2 Δ ln L) beyond `sigmas`, with the other parameters at their best."""
             if distance == 0:
                 return -sigmas
-            start = peak + follow * side * min(distance, sigmas * error)
-            # Masses that are too small to see leave the other parameters with nothing to climb.
-            starts = [start] if np.isfinite(self.covariance).all() else [start, problem.start]
-            bounds = problem.bounds.copy()
-            bounds[:, index] = peak[index] + side * distance
-            height = max(
-                problem.climb(b, np.clip(start, *bounds), 1e-3, bounds=bounds)[1]
-                for start in starts
-            )
+            if self._independent[index]:
+                moved = peak + side * distance * (np.arange(len(peak)) == index)
+                height = problem.log_likelihood(b, moved) + problem.prior(moved)[0]
+            else:
+                start = peak + follow * side * min(distance, sigmas * error)
+                # Masses that are too small to see leave the other parameters with nothing to climb.
+                starts = [start] if np.isfinite(self.covariance).all() else [start, problem.start]
+                bounds = problem.bounds.copy()
+                bounds[:, index] = peak[index] + side * distance
+                height = max(
+                    problem.climb(b, np.clip(start, *bounds), 1e-3, bounds=bounds)[1]
+                    for start in starts
+                )
             return np.sqrt(max(2 * (top - height) / problem.noise_ratio, 0)) - sigmas
 
         furthest = min(abs(problem.bounds[max(side, 0), index] - peak[index]), _OPEN * reach)
