@@ -34,6 +34,12 @@ def cosmology_of(table: Table, default: FLRW = DEFAULT_COSMOLOGY) -> FLRW:
     return FlatLambdaCDM(meta["h0"], meta.get("om0", default.Om0)) if "h0" in meta else default
 
 
+def stated_cosmology(table: Table) -> FLRW | None:
+    """`cosmology_of` a table, or None if it states none."""
+    keys = {str(key).lower() for key in table.meta}
+    return cosmology_of(table) if keys & {"cosmology", "h0"} else None
+
+
 @dataclass(frozen=True)
 class _Key:
     """Lets a cosmology, which cannot be hashed, be looked up by its identity."""

@@ -15,7 +15,7 @@ from halolib.arrays import Array, Indices
 from halolib.catalogues.cleaning import ColumnMap, load_columns, require
 from halolib.catalogues.columns import as_floats, floats
 from halolib.catalogues.units import understood, without_h
-from halolib.cosmology import DEFAULT_COSMOLOGY, cosmology_of
+from halolib.cosmology import DEFAULT_COSMOLOGY, stated_cosmology
 from halolib.errors import InputError
 
 MAX_ROWS = 5000
@@ -158,8 +158,7 @@ def _conventions(
         )
     if comoving not in (None, stated):
         raise InputError(f"The table says comoving={stated}, so it cannot be read otherwise.")
-    if cosmology is None and {"cosmology", "h0"} & meta.keys():
-        cosmology = cosmology_of(given)
+    cosmology = cosmology or stated_cosmology(given)
     h = meta.get("h") if h is None else h
     if h is not None and not 0.2 < h < 1.5:
         raise InputError(f"h is H0/100, such as 0.7 or 1, not {h}.")

@@ -194,7 +194,9 @@ class Likelihood:
         self, model: MassModel, where: ArrayLike | None = None, others: ArrayLike = np.nan
     ) -> Relation:
         chosen = chosen_lenses(self.lenses, where)
-        return model.bind(self.lenses).restricted(chosen, masses_for(self.lenses, others))
+        # A pivot in Mpc/h takes the h of the fit, whether or not the table states one.
+        lenses = Table(self.lenses.columns, copy=False, meta={"cosmology": self.cosmology})
+        return model.bind(lenses).restricted(chosen, masses_for(self.lenses, others))
 
     def _problem(self, model: MassModel, data: Compressed, profiles: Any) -> Problem:
         return Problem.of(self._relation(model), (), profiles, data.matrix, _seen(data), {})

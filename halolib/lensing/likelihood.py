@@ -106,7 +106,7 @@ class LensingLikelihood(Likelihood):
         nodes: int | None = None,
         client: Any = None,
     ) -> None:
-        self.lenses = read_lenses(lenses)
+        self.lenses = read_lenses(lenses, cosmology=cosmology)
         self.cosmology = cosmology or cosmology_of(self.lenses)
         self.cuts, self.halo, self.reduced_shear = cuts, halo, reduced_shear
         self.layout = Layout.of(cuts.apertures(self.lenses, self.cosmology), nodes)

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from halolib.arrays import Array, Mask
 from halolib.catalogues.columns import find_column, floats, is_logarithm, project_unit
 from halolib.catalogues.units import without_h
-from halolib.cosmology import cosmology_of
+from halolib.cosmology import stated_cosmology
 from halolib.errors import HalolibWarning, InputError
 from halolib.published.power_law import log_ratio, power_law
 
@@ -78,7 +78,7 @@ def _in_one_unit(lenses: Table, name: str, values: ArrayLike) -> tuple[Array, Ar
     column, unit = floats(lenses, found), project_unit(lenses, found)
     if isinstance(values, u.Quantity):
         try:
-            values = without_h(values, cosmology_of(lenses))
+            values = without_h(values, stated_cosmology(lenses), f"The pivot of {name!r}")
             if is_logarithm(name):  # the only logarithms whose unit is known are those of masses
                 return column, np.asarray(values.to_value(u.dex(u.Msun)))
             return column, np.asarray(values.to_value(unit or values.unit))

@@ -206,6 +206,9 @@ def test_a_proxy_and_its_pivot_or_edges_are_compared_in_one_unit(unit, other):
 def test_a_pivot_may_have_an_h_or_be_the_mass_of_a_log_column():
     lenses = Table({"size": [1000, 10_000] * u.kpc, "log_m": [11, 12]})
     model = hl.PowerLaw(size=0.7 * u.Unit("Mpc/h"), log_m=1e11 * u.Msun)
+    with pytest.raises(InputError, match="factor of h"):
+        model.bind(lenses)
+    lenses.meta["cosmology"] = COSMO
     masses = predict_masses(model, {"log_mass": 14, "size": 1, "log_m": 2}, lenses)
     assert masses == pytest.approx([14, 17])
     with pytest.raises(InputError, match="outside its range"):

@@ -325,3 +325,10 @@ def test_a_fit_saves_and_pickles_whole(field, lenses, tmp_path, suffix):
         loaded.limits(0.68)
     with pytest.raises(InputError, match="not a fit"):
         hl.load_fit(hl.write_table(lenses, tmp_path / "lenses.ecsv"))
+
+
+def test_a_column_and_a_pivot_in_h_units_take_the_h_of_the_fit():
+    lens, cosmology = {"z": [0.3], "size": [1.0] * u.Unit("Mpc/h")}, FlatLambdaCDM(100, 0.3)
+    likelihood = hl.ProfileLikelihood(lens, cluster(), cosmology=cosmology)
+    fit = likelihood.fit(hl.PowerLaw(size=1 * u.Unit("Mpc/h")).fixing(size=1))
+    assert fit.values == pytest.approx(likelihood.fit(ONE).values)
