@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
 
@@ -260,7 +260,10 @@ def whole_pairs(sources: SourceArrays, apertures: Apertures) -> Iterator[Pairs]:
 def pair_table(catalogue: SourceArrays | SourceStream, apertures: Apertures) -> Table:
     """Every pair, with the rows of its lens and source, its geometry and its efficiency."""
     parts, first = [], 0
-    in_order = map(_load, catalogue.chunks) if isinstance(catalogue, SourceStream) else [catalogue]
+    if isinstance(catalogue, SourceStream):
+        in_order: Iterable[SourceArrays] = map(_load, catalogue.chunks)
+    else:
+        in_order = split(catalogue, 1 + len(catalogue.ra) // (4 * _CHUNK_ROWS))
     for sources in in_order:
         for pairs in Sky(sources, apertures).pairs() if len(sources.ra) else ():
             angle, cos, sin = pairs.geometry()
