@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from astropy.table import Table
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from halolib.arrays import Array
 from halolib.catalogues.columns import as_floats
@@ -114,7 +114,7 @@ class Intervals:
         """The fields as a file keeps them."""
         return {name: list(values) for name, values in vars(self).items() if values}
 
-    def _bins(self, n_members: Array) -> Array:
+    def _bins(self, n_members: Array) -> NDArray[np.intp]:
         return np.digitize(np.nan_to_num(n_members, nan=3), self.n_members[1:])
 
 

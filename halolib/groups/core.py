@@ -49,7 +49,9 @@ def radius_from_dispersion(sigma: Array, hubble: Array) -> Array:
 
 def peak_redshift(angle: Array, z: Array, members: Members) -> Array:
     """The median redshift of the fullest 3,000 km/s among each group's innermost members."""
-    return np.expm1(_peaks(angle, C_LIGHT * np.log1p(z), members.counts) / C_LIGHT)
+    velocity = C_LIGHT * np.log1p(z[members.order(angle)][members.rank < INNERMOST])
+    inner = Members(np.minimum(members.counts, INNERMOST))
+    return np.expm1(_peaks(velocity[inner.order(velocity)], inner.counts) / C_LIGHT)
 
 
 def find_core(
@@ -61,20 +63,26 @@ def find_core(
     group's centre and its `peak_redshift`. `hubble` is each group's H(z) in km/s/Mpc. The `least`
     innermost members that pass in velocity are kept at any radius: fewer give no useful R200c.
     """
-    kept, comoving_with, sigma, mean = _clip(radius, velocity, members.counts, hubble, least)
+    kept, comoving_with, sigma, mean = _clip(
+        radius,
+        velocity,
+        members.order(radius),
+        members.order(velocity),
+        members.counts,
+        hubble,
+        least,
+    )
     return Core(kept, comoving_with, sigma, mean, radius_from_dispersion(sigma, hubble))
 
 
 @numba.njit(cache=True)
-def _peaks(angle: Array, velocity: Array, counts: Index) -> Array:
+def _peaks(velocity: Array, counts: Index) -> Array:
+    """The same for velocities that are sorted within each group."""
     peaks = np.empty(len(counts))
     stop = 0
     for group in range(len(counts)):
         start, stop = stop, stop + counts[group]
         v = velocity[start:stop]
-        if len(v) > INNERMOST:
-            v = v[np.argsort(angle[start:stop])[:INNERMOST]]
-        v = np.sort(v)
         first = size = last = 0
         for low in range(len(v)):
             while last < len(v) and v[last] - v[low] <= 2 * FIRST_VELOCITY:
@@ -87,19 +95,23 @@ def _peaks(angle: Array, velocity: Array, counts: Index) -> Array:
 
 @numba.njit(cache=True)
 def _clip(
-    radius: Array, velocity: Array, counts: Index, hubble: Array, least: int
+    radius: Array,
+    velocity: Array,
+    outwards: Index,
+    by_velocity: Index,
+    counts: Index,
+    hubble: Array,
+    least: int,
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_], Array, Array]:
     kept, comoving_with = np.zeros(len(radius), np.bool_), np.zeros(len(radius), np.bool_)
     sigma, mean = np.full(len(counts), np.nan), np.zeros(len(counts))
     stop = 0
     for group in range(len(counts)):
         start, stop = stop, stop + counts[group]
-        outwards = start + np.argsort(radius[start:stop])
-        by_velocity = start + np.argsort(velocity[start:stop])
         window, edge = FIRST_VELOCITY, FIRST_RADIUS * 70 / hubble[group]
         for _ in range(_ROUNDS):
             n, total, changed = 0, 0.0, False
-            for i in outwards:
+            for i in outwards[start:stop]:
                 comoving_with[i] = abs(velocity[i] - mean[group]) <= window
                 keep = comoving_with[i] and (n < least or radius[i] <= edge)
                 changed |= keep != kept[i]
@@ -108,7 +120,8 @@ def _clip(
                 total += keep * velocity[i]
             if n < 2 or not changed:
                 break
-            mean[group], sigma[group] = total / n, _gapper(velocity, by_velocity, kept, n)
+            mean[group] = total / n
+            sigma[group] = _gapper(velocity, by_velocity[start:stop], kept, n)
             # A cold clump at the centre must not shut out the galaxies that orbit it.
             window = max(CLIP * sigma[group], FIRST_VELOCITY / 3)
             edge = radius_from_dispersion(sigma[group], hubble[group])

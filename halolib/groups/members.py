@@ -40,7 +40,7 @@ class Members:
 
     def order(self, values: Array) -> Index:
         """The indices that sort `values` within each group, with NaN last."""
-        return np.lexsort((values, self.group))
+        return _order(np.asarray(values, float), self.counts)
 
     def median(self, values: Array) -> Array:
         """The median of each group."""
@@ -102,6 +102,33 @@ def iterative_centre(vectors: Array, weights: Array, members: Members) -> Index:
     distance = np.linalg.norm(offsets, axis=1)
     order = members.order(-distance)
     return order[_peel(offsets[order], distance[order], weights[order], members.counts)]
+
+
+@numba.njit(cache=True)
+def _sort_rows(values: Array, rows: Index) -> None:
+    """Put `rows` in the order of their `values`, with NaN last and ties as they were.
+
+    Most groups are so small that insertion beats any general sort.
+    """
+    if len(rows) > 32:
+        rows[:] = rows[np.argsort(values[rows], kind="mergesort")]
+        return
+    for end in range(1, len(rows)):
+        row, place = rows[end], end
+        while place and not np.isnan(values[row]) and not values[rows[place - 1]] <= values[row]:
+            rows[place] = rows[place - 1]
+            place -= 1
+        rows[place] = row
+
+
+@numba.njit(cache=True)
+def _order(values: Array, counts: Index) -> Index:
+    order = np.arange(len(values))
+    stop = 0
+    for count in counts:
+        stop += count
+        _sort_rows(values, order[stop - count : stop])
+    return order
 
 
 @numba.njit(cache=True)

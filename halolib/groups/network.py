@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from halolib.arrays import Array
@@ -43,7 +44,7 @@ class Examples:
 class Network:
     """`layers` has a matrix for each layer: a row for each input, and a last one of biases."""
 
-    layers: Sequence[Array]
+    layers: Sequence[NDArray[np.floating]]
 
     @classmethod
     def untrained(cls, inputs: int, hidden: Sequence[int], rng: np.random.Generator) -> "Network":
@@ -108,7 +109,7 @@ class Network:
             2 * (TAIL - (excess > out.above)) * expit(values[-1][:, 2]),
             0.5 * (out.probability - examples.label[rows]),
         ]
-        slope = (np.column_stack(slopes) / len(excess)).astype(np.float32)
+        slope: NDArray = (np.column_stack(slopes) / len(excess)).astype(np.float32)
         gradients = []
         for layer, before in zip(self.layers[::-1], values[-2::-1], strict=True):
             gradients.append(np.vstack([before.T @ slope, slope.sum(axis=0)]))

@@ -9,6 +9,7 @@ import numba
 import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
+from numpy.typing import NDArray
 
 from halolib.arrays import Array
 from halolib.catalogues.columns import floats
@@ -73,6 +74,10 @@ class SkyCover:
             inside &= (low[box] <= value) & (value <= high[box])
         return inside.mean(axis=0)
 
+    def cell_of(self, ra: Array, dec: Array) -> Index:
+        """The number of the cell that holds each position."""
+        return self._cell(ra, np.degrees(np.sin(np.radians(dec))))
+
     def _cell(self, ra: Array, height: Array) -> Index:
         row = ((height + 90) / self.side).astype(int)
         return row * 100_000 + (ra / self.side).astype(int)
@@ -106,11 +111,16 @@ def surroundings(
     cover, centres = SkyCover(ra, dec), sky[rows[central]]
     mpc = float(from_paper(1, "length", cosmology, h=0.7))
     angle = mpc / angular_diameter_distance(np.maximum(z_group, 1e-4), cosmology)
+    # Searches are several times faster when each begins where the last one ended.
     ra_group, dec_group = coordinates(centres)
-    inner, outer, far = (
-        cover.rim_inside(ra_group, dec_group, radius * angle) for radius in (1, 2, FIELD_RADIUS)
-    )
+    by_sky, covered = np.argsort(cover.cell_of(ra_group, dec_group)), np.empty((3, len(angle)))
+    for share, radius in zip(covered, (1, 2, FIELD_RADIUS), strict=True):
+        share[by_sky] = cover.rim_inside(
+            ra_group[by_sky], dec_group[by_sky], radius * angle[by_sky]
+        )
+    inner, outer, far = covered
     known = np.flatnonzero((z_group > 0) & (inner > 0.7) & (far > 0.2))
+    known = known[np.argsort(z_group[known])]
 
     velocity, v_group = C_LIGHT * np.log1p(z), C_LIGHT * np.log1p(z_group[known])
     weight, group = _weights(galaxies), np.full(len(z), -1)
@@ -178,18 +188,18 @@ def _gather(
     centres: Array,
     v_group: Array,
     angle: Array,
-) -> Array:
+) -> NDArray[np.void]:
     """Sort the galaxies into slabs of velocity, and along the sky's widest axis within each."""
     axis = int(np.argmax(sky[:: len(sky) // 1000 + 1].std(axis=0)))
     key = 10 * np.floor(velocity / REACH) + sky[:, axis]
     order = np.argsort(key)
     slabs = 10 * (np.floor(v_group / REACH)[:, None] + [-1, 0, 1])
     half = np.minimum(RADII[-1] * angle, 2)[:, None]
-    first = np.searchsorted(key[order], slabs + centres[:, axis, None] - half)
-    last = np.searchsorted(key[order], slabs + centres[:, axis, None] + half)
+    key, middle = key[order], slabs + centres[:, axis, None]
+    first, last = np.searchsorted(key, middle - half), np.searchsorted(key, middle + half)
     sums = np.zeros(len(centres), _SUMS)
     _add_neighbours(
-        sky[order],
+        sky.take(order, axis=0),
         velocity[order],
         weight[order],
         group[order],
@@ -216,7 +226,7 @@ def _add_neighbours(
     centres: Array,
     v_group: Array,
     angle: Array,
-    sums: Array,
+    sums: NDArray,
 ) -> None:
     """Add to each group's `sums` the galaxies from its `first` to its `last` in each slab."""
     for g in range(len(centres)):
