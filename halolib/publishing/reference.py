@@ -10,8 +10,6 @@ from docutils.nodes import make_id
 from halolib.publishing.pages import Book, Page
 from halolib.publishing.public import Sources
 
-#: How far the book goes with an item of the map.
-STATUSES = ("measured", "reproduced", "analogue")
 #: The kinds of erratum, each with its heading.
 KINDS = {"slip": "Slips", "ambiguity": "Ambiguities", "choice": "Our choices"}
 
@@ -72,8 +70,7 @@ def _map(book: Book, sources: Sources) -> str:
     sections: dict[str, list[list[str]]] = {}
     for entry in sorted(map_entries(book, "items"), key=lambda e: _natural_order(e["item"])):
         paper, _, item = entry["item"].partition(" ")
-        status = entry.get("status", "")
-        badge = f'<br><span class="hl-verdict hl-{status}">{status}</span>' if status else ""
+        badge = f'<br><span class="hl-verdict hl-{entry["status"]}">{entry["status"]}</span>'
         code = _functions(entry, sources) + _tests(entry, sources)
         row = [
             item.replace(" ", "&nbsp;") + badge,
@@ -89,7 +86,7 @@ def _errata(book: Book, sources: Sources) -> str:
     sections = dict.fromkeys(KINDS, "")
     for entry in sorted(map_entries(book, "errata"), key=lambda e: _natural_order(e["where"])):
         tests = ", ".join(_tests(entry, sources))
-        sections[entry.get("kind", "ambiguity")] += (
+        sections[entry["kind"]] += (
             f"\n**{entry['where']}.** {entry['what'].strip().rstrip('.')}.\n\n"
             f"> **Here:** {' '.join(entry['choice'].split()).rstrip('.')}.<br>"
             f"<small>Chapter: {_place(book, entry)}. Test: {tests}</small>\n"

@@ -13,10 +13,11 @@ from halolib.commands.book import _with_settings
 from halolib.paths import resource
 from halolib.publishing.pages import Book, read_notebook, tagged
 from halolib.publishing.public import Sources, public_names
-from halolib.publishing.reference import listed, map_entries
+from halolib.publishing.reference import KINDS, listed, map_entries
 
 BOOK = Book(resource())
 
+STATUSES = ("measured", "reproduced", "analogue")
 PAPERS = {
     "Han Eq.": [*range(1, 9), *range(13, 46)],  # the paper's numbering skips 9 to 12
     "Han Fig.": range(1, 17),
@@ -61,6 +62,19 @@ def test_every_erratum_has_a_choice_and_a_test():
     assert [e["where"] for e in errata if not (e.get("choice") and e.get("test"))] == []
 
 
+def test_every_item_has_a_status_and_a_section_and_every_erratum_a_kind():
+    items, errata = map_entries(BOOK, "items"), map_entries(BOOK, "errata")
+    assert [e["item"] for e in items if e.get("status") not in STATUSES] == []
+    assert [e["where"] for e in errata if e.get("kind") not in KINDS] == []
+    headings = {
+        (page.name, heading)
+        for page in BOOK.chapters.values()
+        for cell in read_notebook(page.path)["cells"]
+        for heading in re.findall(r"(?m)^##+ (.*)", cell["source"])
+    }
+    assert [e["item"] for e in items if (e["chapter"], e.get("section")) not in headings] == []
+
+
 def test_the_bibliography_has_every_work_that_is_cited():
     entries = parse_file(resource("book", "references.bib")).entries.values()
     known = {
@@ -95,6 +109,7 @@ def test_a_chapter_follows_the_template(page):
     assert cells[0]["source"].startswith("# ")
     assert not any(cell.get("outputs") for cell in cells)
     assert sum(tagged(cell, "parameters") for cell in cells) == 1
+    assert sum("plots.lead(" in cell["source"] for cell in cells) == 1
     assert all(parameter.meaning for parameter in page.declared.values())
     assert sum(tagged(cell, "solution") and tagged(cell, "hide-cell") for cell in cells) >= 2
 
