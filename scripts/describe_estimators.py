@@ -1,6 +1,6 @@
 """Write the figures of book/reference/estimators.md, from the tables in data/.
 
-Each lies between ``<!-- generated: NAME -->`` and ``<!-- end -->``, and is made by the function of
+Each lies between ``<!-- measured: NAME -->`` and ``<!-- end -->``, and is made by the function of
 that name here.
 """
 
@@ -131,7 +131,7 @@ def rewritten(page: str) -> str:
     makers = (left_out, in_family, compared, intervals, network, lensing)
     sections = {maker.__name__: maker for maker in makers}
     return re.sub(
-        r"(<!-- generated: (\w+) -->).*?(<!-- end -->)",
+        r"(<!-- measured: (\w+) -->).*?(<!-- end -->)",
         lambda match: f"{match[1]}\n\n{sections[match[2]]()}\n\n{match[3]}",
         page,
         flags=re.DOTALL,
