@@ -108,7 +108,8 @@ def _column(features: Array, name: str) -> Array:
 
 def weighable(features: Array) -> Mask:
     """The groups that have a dispersion, a stellar mass or a luminosity."""
-    return np.isfinite(features[:, np.isin(KINDS, ["dispersion", "stars", "light"])]).any(axis=1)
+    telling = np.isin(KINDS, ["dispersion", "stars", "light"])
+    return np.isfinite(features[:, telling]).sum(axis=1) > 0
 
 
 def network_inputs(features: Array, true_membership: Mask | bool) -> Array:

@@ -35,7 +35,7 @@ class Outputs:
 class Examples:
     """A row of `inputs` for each example, with its true `value` and its `label` from 0 to 1."""
 
-    inputs: Array
+    inputs: NDArray[np.floating]
     value: Array
     label: Array
 
@@ -87,7 +87,7 @@ class Network:
                     layer -= size * mean / np.sqrt(square)
         return Network([np.round(layer.astype(float), 5) for layer in network.layers])
 
-    def _activities(self, inputs: Array) -> list[Array]:
+    def _activities(self, inputs: NDArray) -> list[Array]:
         """The inputs, then the values of each layer."""
         values = [inputs]
         for layer in self.layers:

@@ -1,7 +1,7 @@
 """The recommended mass: a small network, trained on simulations, that uses what a group has."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -53,7 +53,7 @@ class NetworkEstimator(Estimator):
     inputs: ClassVar[tuple[str, ...]] = COLUMNS
 
     network: Network
-    limits: dict[str, Sequence[float]]
+    limits: Mapping[str, Sequence[float]]
     stretch: Intervals
     membership: str = "found"
 
