@@ -23,7 +23,7 @@ from halolib.catalogues.sky import unit_vectors
 from halolib.errors import HalolibWarning, InputError
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.engine.pairs import Sources
-from halolib.lensing.source_map import COUNT, SourceMap
+from halolib.lensing.source_map import COUNT, WEIGHT, WEIGHT_SQUARED, SourceMap
 from halolib.seeds import random_stream
 
 #: An excess is significant at this many times its Poisson error, on top of `LEAST_EXCESS`.
@@ -70,6 +70,11 @@ class _Census:
         self.open_area, self.by_holes = np.zeros((2, len(edges), edges.shape[1] - 1))
         area, count = np.zeros((2, len(edges), 2))
         in_the_open = []
+        # Sources count by their weight, so galaxies about the lenses, which have little, do not
+        # raise the density. It is scaled to read as a number of sources.
+        total_weight = max(sources[WEIGHT].sum(), 1e-300)
+        weighted = sources[WEIGHT] * (sources[COUNT].sum() / total_weight)
+        effective = total_weight**2 / max(sources[WEIGHT_SQUARED].sum() * sources[COUNT].sum(), 1e-300)
         for patch in sources.grid.patches:
             x, y, z = patch.vectors
             ra, dec = np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arcsin(z.clip(-1, 1)))
@@ -79,15 +84,16 @@ class _Census:
                 clear &= footprint.contains(ra, dec)
             room = apertures.footprint.distance_to_edge(ra, dec) if apertures.footprint else None
             self.open_area += patch.integrate(clear * 1.0, edges, room)
-            self.by_holes += patch.integrate(counts * ~clear, edges, room)
+            self.by_holes += patch.integrate(patch.image(weighted) * ~clear, edges, room)
             area += patch.integrate(clear * 1.0, beyond)
-            count += patch.integrate(counts * clear, beyond)
+            count += patch.integrate(patch.image(weighted) * clear, beyond)
             in_the_open.append(counts[clear])
         self.from_small_holes = _excess_from_small_holes(in_the_open)
         cut_out = area[:, 1] < area[:, 0]  # then the rim of the annulus has to serve
-        #: The sources that set each lens's density, and their number in a pixel.
-        self.reference = count[:, 1] + cut_out * count[:, 0]
-        self.density = self.reference / np.maximum(area[:, 1] + cut_out * area[:, 0], 1e-9)
+        reference = count[:, 1] + cut_out * count[:, 0]
+        #: The sources in a pixel about each lens, and the effective number that this rests on.
+        self.density = reference / np.maximum(area[:, 1] + cut_out * area[:, 0], 1e-9)
+        self.reference = reference * effective
 
 
 def _excess_from_small_holes(patches: list[Array]) -> float:

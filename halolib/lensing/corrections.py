@@ -87,7 +87,7 @@ class ScoreStructure:
     @property
     def measurable(self) -> bool:
         """Whether the field is large enough, for a typical lens."""
-        radius = np.median(self.layout.apertures.outer[self.data.n_pairs > 0])
+        radius = float(np.median(self.layout.apertures.outer[self.data.n_pairs > 0]))
         return bool(self._line_of_sight.can_measure(radius))
 
     @functools.cached_property
@@ -95,7 +95,7 @@ class ScoreStructure:
         """What turns the map's weight into each lens's own Σws, over the lens's distance."""
         edges, weight = self.layout.ring_edges[:, [0, -1]], self.sources[WEIGHT]
         patches = self.sources.grid.patches
-        mapped = sum(patch.integrate(patch.image(weight), edges) for patch in patches)[:, 0]
+        mapped = sum(patch.integrate(patch.image(weight), edges)[:, 0] for patch in patches)
         return self.data.sum_ws / np.where(
             mapped > 0, mapped * self.layout.apertures.distance, np.inf
         )

@@ -62,12 +62,14 @@ class Apertures:
 
     def take(self, rows: Indices) -> "Apertures":
         """The apertures of some `rows`, which may repeat."""
+        taken: dict[str, Any]
         taken = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **taken)
 
     def followed_by(self, other: "Apertures") -> "Apertures":
         """These apertures, and then the `other` ones."""
         arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
+        joined: dict[str, Any]
         joined = {name: np.concatenate([vars(self)[name], vars(other)[name]]) for name in arrays}
         return replace(self, **joined)
 

@@ -26,10 +26,10 @@ import numpy as np
 from astropy.table import Table
 from scipy import fft
 
-from halolib.arrays import Array, Mask
+from halolib.arrays import Array, Indices, Mask
 from halolib.catalogues.columns import floats
 from halolib.errors import HalolibWarning
-from halolib.lensing.engine.grid import Patch
+from halolib.lensing.engine.grid import Image, Patch
 from halolib.lensing.source_map import (
     COUNT,
     E1,
@@ -83,13 +83,13 @@ class _Plane:
         self.k = np.maximum(np.hypot(self.kx, self.ky), np.float32(1e-6))  # cycles per pixel
         self.spin = ((self.kx + 1j * self.ky) / self.k) ** 2
 
-    def cropped(self, images: Array) -> Array:
+    def cropped(self, images: Image) -> Image:
         return images[..., self.rows, self.columns]
 
-    def transform(self, images: Array) -> Array:
+    def transform(self, images: Image) -> Image:
         return fft.fft2(images.astype(np.complex64, copy=False), self.shape)
 
-    def own_shears(self, strengths: Array, knots: Array) -> Array:
+    def own_shears(self, strengths: Array, knots: Array) -> Image:
         """The shear of the lenses, for each row of `strengths` and each of a set of profiles.
 
         A profile's transform is a triangle in ln ℓ about one of the `knots`, divided by ℓ.
@@ -99,9 +99,8 @@ class _Plane:
         column = np.floor(patch.x).astype(int) - self.columns.start
         inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
         points = np.zeros((len(strengths), rows, columns), np.float32)
-        np.add.at(
-            points, (slice(None), row[inside], column[inside]), strengths[:, patch.lenses[inside]]
-        )
+        for image, strength in zip(points, strengths[:, patch.lenses[inside]], strict=True):
+            np.add.at(image, (row[inside], column[inside]), strength)
         apart = np.log(self.k / knots[:, None, None].astype(np.float32)) / np.float32(
             np.log(_PROFILE_RATIO)
         )
@@ -111,7 +110,7 @@ class _Plane:
         return shears.reshape(-1, rows * columns)
 
 
-def _real_products(first: Array, second: Array) -> Array:
+def _real_products(first: Image, second: Image) -> Array:
     """Re Σ first* second, for every row of one and every row of the other."""
     first, second = (np.ascontiguousarray(rows).view(np.float32) for rows in (first, second))
     return (first @ second.T).astype(float)
@@ -124,7 +123,7 @@ class LineOfSight:
     sources: SourceMap
     amplitudes: Array
 
-    def can_measure(self, radius: Array) -> Mask:
+    def can_measure(self, radius: Array | float) -> Mask:
         """Whether the field is large enough to measure structure across discs of each `radius`."""
         count, per_pixel = self.sources[COUNT].sum(), self.sources.per_pixel
         area = count / per_pixel * self.sources.grid.side**2 if per_pixel else 0
@@ -135,12 +134,12 @@ class LineOfSight:
         patches, weight = self.sources.grid.patches, self.sources[WEIGHT]
         return [_Plane(patch, self.sources) for patch in patches if patch.image(weight).any()]
 
-    def _band(self, plane: _Plane) -> Array:
+    def _band(self, plane: _Plane) -> Indices:
         """The band of each mode, counted from the longest wave that any plane holds."""
         longest = max(max(each.shape) for each in self._planes)
         return (np.log(np.maximum(plane.k * longest, 1)) / np.log(_BAND_RATIO)).astype(int)
 
-    def _residuals(self) -> list[Array]:
+    def _residuals(self) -> list[Image]:
         """Each plane's summed shapes, less the best fit of a round profile about every lens."""
         distance = np.maximum(self.sources.apertures.distance, 1e-9)
         near = self.amplitudes * self.sources.depth.efficiency / distance
@@ -191,7 +190,7 @@ class LineOfSight:
         falling = isotonic_regression(power, weights=trust, increasing=False).x
         return np.interp(np.arange(count), np.flatnonzero(known), np.maximum(falling, 0))
 
-    def covariance(self, sums: int, weights: Callable[[Patch], Array]) -> tuple[Array, Array]:
+    def covariance(self, sums: int, weights: Callable[[Patch], Image]) -> tuple[Array, Array]:
         """The covariance of some `sums` Σ a·γ, and of the same with every shape turned by 45°.
 
         `weights` gives a patch's complex images of a, one for each sum, in the patch's own frame.

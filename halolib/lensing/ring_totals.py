@@ -8,7 +8,7 @@ import numpy as np
 
 from halolib.arrays import Array
 from halolib.lensing.cuts import Apertures
-from halolib.lensing.engine.grid import SkyGrid
+from halolib.lensing.engine.grid import Image, SkyGrid
 from halolib.lensing.engine.pairs import Chunk, Sky
 from halolib.lensing.engine.parallel import ordered_map
 from halolib.lensing.engine.rings import SOURCES_IN_A_CELL, RingSums, ring_sums
@@ -35,7 +35,7 @@ class RingTotals:
 
     sums: Array
     shared: Array
-    mapped: Array
+    mapped: Image
     noise: NoiseSums
 
 

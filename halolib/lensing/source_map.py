@@ -79,7 +79,7 @@ class MapPart:
         sources, apertures = sky.sources, sky.apertures
         some = np.quantile(apertures.z, [0.1, 0.3, 0.5, 0.7, 0.9])
         typical = _efficiencies(some, sources.nz, apertures).mean(axis=0)
-        layer = sources.z_bin
+        layer = np.asarray(sources.z_bin)
         if sources.z is not None:
             layer = np.minimum(sources.z / _SLICE, len(_SLICES) - 1).astype(np.intp)
         sums, depth = np.zeros((len(pixels) + 1, 6)), np.zeros((3, len(typical)))

@@ -8,7 +8,7 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import MaskedColumn, Table
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
@@ -134,7 +134,7 @@ def stack(
     chunks, most = source_chunks(catalogue, client), min(_MOST_MAPPED // len(radii), MAX_PIXELS)
     source_map = SourceMap(apertures, source_count(catalogue), most)
     totals = sum_rings(rings, chunks, client, source_map, structure)
-    if finer := source_map.finer(totals.sums[: len(lenses), :, COUNT].any(axis=1)):
+    if finer := source_map.finer(totals.sums[: len(lenses), :, COUNT].sum(axis=1) > 0):
         source_map, totals = finer, sum_rings(rings, chunks, client, finer, structure)
     by_lens, by_random = np.split(totals.sums, [len(lenses)])
     tangential = by_lens[..., FROM_E1] + by_lens[..., FROM_E2]
@@ -232,7 +232,7 @@ def _apertures(
     return replace(apertures, inner=inner, outer=outer, footprint=cut.footprint)
 
 
-def _structure(line_of_sight: LineOfSight, totals: RingTotals, measurable: Array) -> list[Array]:
+def _structure(line_of_sight: LineOfSight, totals: RingTotals, measurable: Mask) -> list[Array]:
     """What structure adds to the covariance of the rings' tangential and cross sums."""
     if not measurable.any():
         return [np.zeros_like(totals.shared)] * 2

@@ -7,11 +7,16 @@ is read, and the maps of separate chunks add up.
 import functools
 from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from halolib.arrays import Array, Indices
 from halolib.lensing.engine.parallel import kernel
+
+#: Values in pixels: real or complex, in single or double precision.
+Image = NDArray[Any]
 
 #: The most pixels in a grid, roughly.
 MAX_PIXELS = 2**20
@@ -115,7 +120,7 @@ def _integrate(x: Array, y: Array, edges: Array, values: Array, reach: Array) ->
 
 
 @kernel
-def _paint(x: Array, y: Array, edges: Array, series: Array, rows: int, columns: int) -> Array:
+def _paint(x: Array, y: Array, edges: Array, series: Array, rows: int, columns: int) -> Image:
     out, points = np.zeros((len(series), rows * columns, 2), np.float32), np.empty((2048, 3))
     legendre = np.ones(series.shape[2] + 1)
     for lens in range(len(x)):
@@ -157,7 +162,7 @@ class Patch:
     x: Array
     y: Array
 
-    def image(self, values: Array) -> Array:
+    def image(self, values: Image) -> Image:
         """This patch's part of `values`, whose last axis runs over the pixels of the whole grid."""
         return values[..., self.pixels].reshape(*values.shape[:-1], *self.shape)
 
@@ -170,7 +175,7 @@ class Patch:
         return east * x + north * y + centre * np.sqrt(np.maximum(1 - x**2 - y**2, 0))
 
     @functools.cached_property
-    def turn(self) -> Array:
+    def turn(self) -> Image:
         """The factor that takes χ₁ + iχ₂ from each pixel's own east to the patch's x axis."""
         x, y, z = self.vectors
         along_east = x * self.axes[0, 1] - y * self.axes[0, 0]
@@ -178,7 +183,7 @@ class Patch:
         square = (along_east - 1j * along_north) ** 2
         return (square / (along_east**2 + along_north**2 + 1e-300)).astype(np.complex64)
 
-    def integrate(self, image: Array, edges: Array, reach: Array | None = None) -> Array:
+    def integrate(self, image: Image, edges: Array, reach: Array | None = None) -> Array:
         """The sum of an `image` over the rings between `edges`, both indexed [lens, ring].
 
         A pixel counts only for lenses that are nearer than its `reach`.
@@ -189,7 +194,7 @@ class Patch:
         totals[self.lenses] = _integrate(self.x, self.y, radii, image, reach)
         return totals
 
-    def paint(self, edges: Array, series: Array) -> Array:
+    def paint(self, edges: Array, series: Array) -> Image:
         """Images of the sum over lenses of f(θ) e^{2iφ}/θ, averaged in each pixel.
 
         f is zero outside a lens's two `edges`. Between them it is the Legendre `series` in ln θ,

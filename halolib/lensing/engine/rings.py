@@ -12,6 +12,7 @@ import numpy as np
 from numba import uint64
 
 from halolib.arrays import Array, Indices, Mask
+from halolib.lensing.engine.grid import Image
 from halolib.lensing.engine.pairs import Sky, arc_over_chord, direction
 from halolib.lensing.engine.parallel import kernel
 from halolib.lensing.engine.sky_index import squared_chord
@@ -171,7 +172,7 @@ class RingSums:
     lenses: Indices
     sums: Array
     shared: Array
-    mapped: Array
+    mapped: Image
 
 
 def ring_sums(
