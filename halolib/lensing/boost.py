@@ -74,7 +74,9 @@ class _Census:
         # raise the density. It is scaled to read as a number of sources.
         total_weight = max(sources[WEIGHT].sum(), 1e-300)
         weighted = sources[WEIGHT] * (sources[COUNT].sum() / total_weight)
-        effective = total_weight**2 / max(sources[WEIGHT_SQUARED].sum() * sources[COUNT].sum(), 1e-300)
+        effective = total_weight**2 / max(
+            sources[WEIGHT_SQUARED].sum() * sources[COUNT].sum(), 1e-300
+        )
         for patch in sources.grid.patches:
             x, y, z = patch.vectors
             ra, dec = np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arcsin(z.clip(-1, 1)))
@@ -141,14 +143,14 @@ class Excess:
     ) -> "Excess":
         """Compare Σws², `observed` for each lens between the angles `edges`, with the map's.
 
-        Lenses count by their `importance`. The excess inside some ring must be larger than chance,
-        and larger than holes that are too small for the map could make it.
+        `importance` weighs each [lens, ring]. The excess inside some ring must be larger than
+        chance, and larger than holes that are too small for the map could make it.
         """
         census, depth = _Census(sources, edges, footprint), sources.depth
         in_the_open = census.density[:, None] * census.open_area
         counts = in_the_open + census.by_holes
         # Pixels blur an edge, so a ring that runs along one says nothing.
-        importance = importance[:, None] * (in_the_open > 0.7 * counts)
+        importance = importance * (in_the_open > 0.7 * counts)
         worth = importance * depth.weight[:, None]
         found, expected = np.sum(importance * observed, axis=0), np.sum(worth * counts, axis=0)
         variance = depth.variance @ (importance**2 * counts)
@@ -173,13 +175,15 @@ class Excess:
         """The same excess, with its size from the sums about random points."""
         worth = np.diff(edges**2) * sources.depth.weight[:, None]
         with np.errstate(divide="ignore", invalid="ignore"):
-            share = importance @ worth / (importance[twin] @ worth[twin])
-            expected = importance[twin] @ about_randoms * share
-            value = importance @ observed / np.where(expected > 0, expected, np.nan) - 1
-            variance = importance**2 * sources.depth.variance @ (np.pi * np.diff(edges**2))
+            total = np.sum(importance * worth, axis=0)
+            share = total / np.sum((importance * worth)[twin], axis=0)
+            expected = np.sum(importance[twin] * about_randoms, axis=0) * share
+            found = np.sum(importance * observed, axis=0)
+            value = found / np.where(expected > 0, expected, np.nan) - 1
+            variance = sources.depth.variance @ (importance**2 * np.pi * np.diff(edges**2))
             variance *= sources.grid.side**2 * (1 + len(worth) / len(twin))
             variance /= sources.per_pixel
-            error = np.sqrt(variance) / (np.pi * importance @ worth)
+            error = np.sqrt(variance) / (np.pi * total)
         return replace(self, value=value, error=np.where(np.isfinite(error), error, np.nan))
 
     def factor(self, can_correct: bool) -> Array:

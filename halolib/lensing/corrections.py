@@ -25,16 +25,22 @@ _MIDDLES = (2 * np.arange(RINGS) + 1) / RINGS - 1  # of the rings, in the layout
 def measure_boost(
     layout: Layout,
     data: Compressed,
+    template: Array,
     sources: SourceMap,
     footprint: Footprint | None,
     randoms: Table | None,
     chunks: list[Chunk],
     client: Any,
 ) -> Table:
-    """The excess of sources in rings that scale with each lens's annulus, and the boost for it."""
+    """The excess of sources in rings that scale with each lens's annulus, and the boost for it.
+
+    In each ring a lens counts as it does in a fit: by the square of its ΔΣ, from the `template` v.
+    """
     apertures, edges = layout.apertures, layout.ring_edges
-    # Where the outer cut follows the halo's radius, ΔΣ² goes as its square.
-    importance = (apertures.outer * apertures.distance) ** 2
+    radii = np.sqrt(edges[:, 1:] * edges[:, :-1]) * apertures.distance[:, None]
+    at_rings = template @ (legendre.legvander(_MIDDLES, layout.nodes - 1) @ layout.to_legendre).T
+    importance = (at_rings / np.where(radii > 0, radii, np.inf)) ** 2
+    importance /= importance.mean(axis=0)
     excess = Excess.of(sources, data.sum_ws2, edges, footprint, importance)
     if randoms is not None:
         elsewhere, twin = random_apertures(apertures, randoms)
@@ -45,7 +51,6 @@ def measure_boost(
             excess = excess.by_randoms(
                 sources, data.sum_ws2, about_randoms, edges, twin, importance
             )
-    radii = np.sqrt(edges[:, 1:] * edges[:, :-1]) * apertures.distance[:, None]
     columns = {
         "r": np.median(radii[data.n_pairs > 0], axis=0),
         "excess": np.ma.masked_invalid(excess.value),

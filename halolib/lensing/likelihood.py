@@ -129,7 +129,7 @@ class LensingLikelihood(Likelihood):
         if wants_boost(boost, sources, source_map.nz, randoms):
             footprint = footprint or cuts.footprint
             self.boost = measure_boost(
-                self.layout, data, source_map, footprint, randoms, self._chunks, client
+                self.layout, data, v, source_map, footprint, randoms, self._chunks, client
             )
             self._factors = np.array(self.boost["boost"])
         self.compressed = self._boosted(data)

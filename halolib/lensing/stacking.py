@@ -146,14 +146,14 @@ def stack(
     factor, excess = np.ones(len(r)), None
     if wants_boost(boost, sources, source_map.nz, randoms) and not empty.all():
         footprint = footprint or apertures.footprint
-        physical = by_lens[..., NORM] * (source_map.depth.response / stretch**4)[:, None]
-        excess = Excess.of(source_map, physical, angles, footprint, stretch**4)
+        importance = stretch[:, None] ** 4  # comoving weights over physical ones
+        to_physical = source_map.depth.response[:, None] / importance
+        physical = by_lens[..., NORM] * to_physical
+        excess = Excess.of(source_map, physical, angles, footprint, importance)
         if len(twin):
-            about_randoms = (
-                by_random[..., NORM] * (source_map.depth.response / stretch**4)[twin, None]
-            )
+            about_randoms = by_random[..., NORM] * to_physical[twin]
             excess = excess.by_randoms(
-                source_map, physical, about_randoms, angles, twin, stretch**4
+                source_map, physical, about_randoms, angles, twin, importance
             )
         factor = excess.factor(can_correct=footprint is not None or randoms is not None)
 
