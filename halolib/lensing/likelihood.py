@@ -327,7 +327,11 @@ class LensingLikelihood(Likelihood):
     def _check_fit(self, fit: Fit) -> None:
         apertures, log_mass = self.layout.apertures, np.clip(fit.log_masses, *LOG_MASS_RANGE)
         inner = apertures.inner * apertures.distance
-        sigma = self.halo.surface_density(inner, log_mass, apertures.z, self.cosmology).value
+        concentration = fit.fixed.get("concentration", self.halo.concentration)
+        if "log_concentration" in fit.values:
+            concentration = 10 ** fit.values["log_concentration"]
+        halo = replace(self.halo, concentration=concentration)
+        sigma = halo.surface_density(inner, log_mass, apertures.z, self.cosmology).value
         strong = sigma * self.compressed.efficiency > MAX_CONVERGENCE
         v = self._node_values(log_mass)
         signal = np.sum(v * (self.compressed.matrix @ v), axis=1)

@@ -119,6 +119,16 @@ def test_an_inner_cut_in_the_strong_regime_draws_a_warning():
         hl.LensingLikelihood(one_lens(1e15), sources, cuts, hl.NFW("200c", 4)).fit(hl.PowerLaw())
 
 
+@pytest.mark.filterwarnings("error::halolib.errors.HalolibWarning")
+def test_the_strong_regime_is_judged_by_the_fitted_concentration():
+    lens, diffuse = one_lens(1e15), hl.NFW("200c", 1.5)
+    sources = hl.simulate_sources(lens, 15, imaging="kids", halo=diffuse, noise=False)
+    dense, cuts = hl.NFW("200c", 20), hl.Cuts.annulus(0.05, 2)
+    likelihood = hl.LensingLikelihood(lens, sources, cuts, dense, structure=False)
+    fit = likelihood.fit(hl.PowerLaw(), free=["concentration"])
+    assert 10 ** fit.values["log_concentration"] == pytest.approx(1.5, rel=0.05)
+
+
 def test_either_axis_convention_gives_the_same_answer(field):
     mirrored = field.table.copy()
     mirrored["e2"] *= -1
