@@ -100,6 +100,7 @@ def corner(
         fill_contours=True,
         plot_datapoints=False,
         max_n_ticks=3,
+        labelpad=0.02 * len(labels),  # in panel widths, and more panels are narrower
         contour_kwargs={"linewidths": 0.8},
         hist_kwargs={"linewidth": 1.5},
     )
