@@ -77,9 +77,9 @@ def null_tests(clusters: int) -> Iterator[dict[str, str]]:
     yield row("single clusters that fail the null test at 3σ", measured, "0 or 1")
 
 
-def measure(surveys: int = 100) -> Iterator[dict[str, str]]:
+def measure(surveys: int = 150) -> Iterator[dict[str, str]]:
     yield from simulated_fields(surveys)
-    yield from cosmos(surveys // 2)
+    yield from cosmos(surveys // 3)
     yield from null_tests(60)
 
 

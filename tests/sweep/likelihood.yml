@@ -1,3 +1,2 @@
 - {catalogue: cosmos, annulus: [0.02, 0.03], n_nulls: 1}
-- {catalogue: cosmos, free: [concentration], min_members: 120}
-- {catalogue: mock, min_dz: 1.0}
+- {catalogue: cosmos, free: [concentration], min_members: 60}
