@@ -30,3 +30,10 @@ errata:
     1.
   choice: We take the TS of the best fit against the input parameters.
   test: tests/lensing/test_random_catalogues.py::test_no_systematics_no_bias
+- where: Han 5.1
+  kind: ambiguity
+  what: The bias of $-0.32$ for 0.7 dex of scatter may or may not include the redshift errors and centre
+    offsets.
+  choice: We take it to be for the scatter alone. The rows of Table 1 with all three errors and 0.7 dex
+    have $-0.21$ and $-0.22$.
+  test: tests/lensing/test_random_catalogues.py::test_each_systematic_biases_the_way_the_paper_finds
