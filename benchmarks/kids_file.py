@@ -11,6 +11,7 @@ from astropy.table import Table
 from colossus.cosmology import cosmology as colossus_cosmology
 from colossus.halo.concentration import concentration
 from colossus.halo.profile_nfw import NFWProfile
+from scipy.integrate import cumulative_trapezoid
 from scipy.spatial import KDTree
 
 from halolib.arrays import Array
@@ -61,6 +62,10 @@ def lens(galaxies: Table, haloes: Table, log_mass: Array, cosmology: FLRW) -> No
     comoving = cosmology.comoving_distance(grid).to_value(u.Mpc)
     far = np.interp(galaxies["z"], grid, comoving)
     strength = (4 * np.pi * constants.G / constants.c**2).to_value(u.Mpc / u.Msun)
+    # One profile serves all, in units of rₛ and ρₛrₛ. Its mean inside x is a sum over rings.
+    x = np.geomspace(1e-6, 1e4, 4000)
+    sigma = NFWProfile(rhos=1.0, rs=1.0).surfaceDensity(x)
+    delta_sigma = 2 * cumulative_trapezoid(sigma * x, x, initial=0) / x**2 - sigma
     tree = KDTree(np.column_stack([ra, dec]), balanced_tree=False)
     shear, convergence = np.zeros(len(ra), complex), np.zeros(len(ra))
     for halo, mass in zip(haloes["ra", "dec", "z"], 10**log_mass * h, strict=True):
@@ -72,11 +77,12 @@ def lens(galaxies: Table, haloes: Table, log_mass: Array, cosmology: FLRW) -> No
         west = (halo["ra"] - ra[rows]) * np.cos(np.radians(halo["dec"]))
         place = np.radians(west) + 1j * np.radians(dec[rows] - halo["dec"])
         c = concentration(mass, "200m", halo["z"], model="duffy08", range_warning=False)
-        profile = NFWProfile(M=mass, c=c, z=halo["z"], mdef="200m")
-        radius = np.abs(place) * distance * 1000 * h  # kpc/h
+        rho_s, r_s = NFWProfile.nativeParameters(mass, c, halo["z"], "200m")
+        radius = np.abs(place) * distance * 1000 * h / r_s  # colossus's lengths are in kpc/h
         efficiency = strength * distance * (1 - near / far[rows]) * h * 1e6  # kpc²/(h Msun)
-        shear[rows] -= efficiency * profile.deltaSigma(radius) * place**2 / np.abs(place) ** 2
-        convergence[rows] += efficiency * profile.surfaceDensity(radius)
+        scale = efficiency * rho_s * r_s
+        shear[rows] -= scale * np.interp(radius, x, delta_sigma) * place / place.conj()
+        convergence[rows] += scale * np.interp(radius, x, sigma)
     g = shear / (1 - np.minimum(convergence, 0.5))
     g /= np.maximum(np.abs(g) / 0.9, 1)
     galaxies["shape"] = (galaxies["shape"] + g) / (1 + g.conj() * galaxies["shape"])
