@@ -107,6 +107,10 @@ def read_text(text: str, expected: Collection[str], labels: Collection[str]) -> 
     rows = lines[start:]
     if "#" in text:
         rows = _without_comments(rows, delimiter, len(names))
+    if _ends_in_totals(rows, delimiter):
+        message = "The last row begins with 'Total', so it is left out."
+        warnings.warn(message, HalolibWarning, stacklevel=2)
+        rows = rows[:-1]
     body = "\n".join([" ".join(row.split()) for row in rows] if delimiter == " " else rows)
     keys = [str(index) for index in range(len(names))]
     cells = pyarrow.csv.read_csv(
@@ -132,6 +136,12 @@ def read_text(text: str, expected: Collection[str], labels: Collection[str]) -> 
             table.add_column(arrow_column(column), name=name, copy=False)
             table[name].unit = u.Unit(unit, parse_strict="silent") if unit else None
     return table
+
+
+def _ends_in_totals(rows: list[str], delimiter: str) -> bool:
+    """Whether a spreadsheet's sums follow the data. They would pass for one more object."""
+    last_cells = _cells(rows[-1], delimiter) if rows else []
+    return bool(last_cells) and simplified(last_cells[0]) in ("total", "totals", "grandtotal")
 
 
 def _refuse_open_quote(lines: list[str], delimiter: str, width: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import MaskedColumn, Table
 
-from halolib.arrays import Array, Mask
+from halolib.arrays import Array, Indices, Mask
 from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
@@ -122,7 +122,7 @@ def stack(
     angles = np.clip(radii / distance, apertures.inner[:, None], apertures.outer[:, None])
 
     rings = Rings(apertures, angles, stretch**2, np.ones(len(lenses)))
-    twin = np.empty(0, int)
+    twin: Indices = np.empty(0, int)
     if randoms is not None:
         elsewhere, twin = random_apertures(apertures, randoms)
         both = np.append(np.arange(len(lenses)), twin)
@@ -146,15 +146,7 @@ def stack(
     factor, excess = np.ones(len(r)), None
     if wants_boost(boost, sources, source_map.nz, randoms) and not empty.all():
         footprint = footprint or apertures.footprint
-        importance = stretch[:, None] ** 4  # comoving weights over physical ones
-        to_physical = source_map.depth.response[:, None] / importance
-        physical = by_lens[..., NORM] * to_physical
-        excess = Excess.of(source_map, physical, angles, footprint, importance)
-        if len(twin):
-            about_randoms = by_random[..., NORM] * to_physical[twin]
-            excess = excess.by_randoms(
-                source_map, physical, about_randoms, angles, twin, importance
-            )
+        excess = _excess(source_map, totals, angles, stretch, twin, footprint)
         factor = excess.factor(can_correct=footprint is not None or randoms is not None)
 
     shape_noise = totals.shared * totals.noise.ratio(source_map.lensed_share)
@@ -230,6 +222,26 @@ def _apertures(
     cut = cuts.apertures(lenses, cosmology)
     inner, outer = np.maximum(apertures.inner, cut.inner), np.minimum(apertures.outer, cut.outer)
     return replace(apertures, inner=inner, outer=outer, footprint=cut.footprint)
+
+
+def _excess(
+    source_map: SourceMap,
+    totals: RingTotals,
+    angles: Array,
+    stretch: Array,
+    twin: Indices,
+    footprint: Footprint | None,
+) -> Excess:
+    """The excess of sources in each ring. `twin` is the lens that each random point stands for."""
+    by_lens, by_random = np.split(totals.sums[..., NORM], [len(angles)])
+    importance = stretch[:, None] ** 4  # comoving weights over physical ones
+    to_physical = source_map.depth.response[:, None] / importance
+    physical = by_lens * to_physical
+    excess = Excess.of(source_map, physical, angles, footprint, importance)
+    if not len(twin):
+        return excess
+    about_randoms = by_random * to_physical[twin]
+    return excess.by_randoms(source_map, physical, about_randoms, angles, twin, importance)
 
 
 def _structure(line_of_sight: LineOfSight, totals: RingTotals, measurable: Mask) -> list[Array]:

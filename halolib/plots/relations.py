@@ -265,8 +265,8 @@ def relation_panel(
         truth = binned_percentiles(x, floats(mock, "log_m200m_true") - ratio * x, grid)
         ax.plot(truth["x"], truth["median"], color=COLOURS[2], lw=1, label="mock: true median")
         if i == 0:
-            band = {"color": COLOURS[2], "alpha": 0.13, "lw": 0, "label": "mock: 16–84%"}
-            ax.fill_between(truth["x"], truth["low"], truth["high"], **band)
+            x, low, high = truth["x"], truth["low"], truth["high"]
+            ax.fill_between(x, low, high, color=COLOURS[2], alpha=0.13, lw=0, label="mock: 16–84%")
 
     def line(values: Mapping[str, float]) -> Array:
         return predict_masses(fit.model, values, Table({proxy: grid})) - ratio * grid

@@ -325,7 +325,7 @@ def mock_lens_sample(model: str = "alder", seed: int = 0, **simulation: Any) -> 
         The lenses carry ``log_m200m_true``, the halo of their central galaxy, in Msun.
     """
     galaxies = mock_sample(model, "gama1", seed, found=True)
-    footprint, cosmology = SELECTIONS["gama1"].footprint, galaxies.cosmology
+    footprint, cosmology = SELECTIONS["gama1"].fields, galaxies.cosmology
     return LensSample(
         f"{galaxies.label} with simulated shapes",
         ("simulated", "simulated"),
@@ -350,7 +350,7 @@ def _mock_sources(model: str, seed: int, **simulation: Any) -> Table:
 def _gama_one(sample: Sample) -> Sample:
     """The galaxies that the first, shallower phase of GAMA would have seen."""
     survey, galaxies = SELECTIONS["gama1"], sample.galaxies
-    inside = survey.footprint.contains(floats(galaxies, "ra"), floats(galaxies, "dec"))
+    inside = survey.fields.contains(floats(galaxies, "ra"), floats(galaxies, "dec"))
     galaxies = galaxies[inside & (floats(galaxies, "mag") < survey.mag_limit)]
     return replace(sample, galaxies=galaxies, survey=survey)
 

@@ -311,3 +311,10 @@ def test_a_commented_row_is_left_out_aloud_but_ids_may_all_begin_with_a_hash(tmp
 def test_a_placeholder_among_proxies_is_masked(name, values, masked):
     lenses = hl.read_lenses({"ra": [1, 2, 3, 4], "dec": [0] * 4, "z": [0.2] * 4, name: values})
     assert np.ma.getmaskarray(lenses[name]).tolist() == masked
+
+
+def test_a_row_of_totals_is_no_lens(tmp_path):
+    path = tmp_path / "lenses.csv"
+    path.write_text("name,ra,dec,z\nA,10,1,0.1\nB,20,2,0.2\nTotal,30,3,0.3\n")
+    with pytest.warns(HalolibWarning, match="Total"):
+        assert list(hl.read_lenses(path)["z"]) == [0.1, 0.2]

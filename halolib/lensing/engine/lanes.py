@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, uint64
+from numba import uint64
+from numpy import float32
 from scipy import special
 
 from halolib.arrays import Array, Indices
@@ -126,7 +127,7 @@ def _local(x: float, y: float, z: float, dx: float, dy: float, dz: float) -> tup
 
 
 @kernel
-def ways_to_lenses(start: Indices, lens: Indices, sources: Array, lenses: Array) -> Array:
+def ways_to_lenses(start: Indices, lens: Indices, sources: Array, lenses: Array) -> np.ndarray:
     """`PairRows`' east, north, turn_cos and turn_sin, from unit vectors."""
     out = np.empty((4, len(lens)), np.float32)
     for s in range(len(start) - 1):
