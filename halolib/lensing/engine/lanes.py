@@ -178,7 +178,7 @@ def add_catalogues(
     rise = ((2 * np.arange(nodes) + 1) / np.arange(1, nodes + 1)).astype(np.float32)
     for s in range(len(sources.gain)):
         if sources.z_err[s] > 0:
-            given = nearness[uint64(min(sources.z[s] / float32(Z_STEP) + float32(0.5), last))]
+            given = nearness[np.uint64(min(sources.z[s] / float32(Z_STEP) + float32(0.5), last))]
             middle, width = sources.z[s] / float32(Z_STEP), sources.z_err[s] / float32(Z_STEP)
             first = uint64(draws[s, 2])
             for i in range(LANES):
