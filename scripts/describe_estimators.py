@@ -33,7 +33,7 @@ def markdown(head: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]])
 
 
-def cell(scores: Table, **wanted: str) -> str:
+def cell(scores: Table, **wanted: str | int) -> str:
     """The bias, rms and coverage of the one row that has the `wanted` values."""
     rows = scores[np.all([scores[name] == value for name, value in wanted.items()], axis=0)]
     if not rows:
@@ -56,7 +56,7 @@ def left_out() -> str:
 
 
 def in_family() -> str:
-    """The shipped network on the boxes of ECO that it never saw."""
+    """The shipped network on the boxes of ECO that it was not trained on."""
     scores = published_table("estimator_scores")
     scores = scores[(scores["test"] == "in-family") & (scores["membership"] == "found")]
     rows = [
@@ -64,6 +64,20 @@ def in_family() -> str:
         for kind in ("everything", "no stellar masses", "no magnitudes", "members only")
     ]
     return markdown(["In-family", *RANGES.values()], rows)
+
+
+def rich_clusters() -> str:
+    """The shipped network on the richest haloes of small and of large fields."""
+    scores = published_table("estimator_clusters")
+    mocks = ("alder", "birch", "cedar")
+    rows = [
+        [
+            f"{area} deg², {kind}",
+            *(cell(scores, universe=u, area=area, catalogue=kind) for u in mocks),
+        ]
+        for area, kind in dict.fromkeys(scores["area", "catalogue"].iterrows())
+    ]
+    return markdown(["Field, catalogue", *(UNIVERSES[u] for u in mocks)], rows)
 
 
 def compared() -> str:
@@ -128,7 +142,7 @@ def lensing() -> str:
 
 def rewritten(page: str) -> str:
     """The page with each of its generated sections made afresh."""
-    makers = (left_out, in_family, compared, intervals, network, lensing)
+    makers = (left_out, in_family, rich_clusters, compared, intervals, network, lensing)
     sections = {maker.__name__: maker for maker in makers}
     return re.sub(
         r"(<!-- measured: (\w+) -->).*?(<!-- end -->)",
