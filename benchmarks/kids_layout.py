@@ -47,6 +47,8 @@ def make(shapes: Path, stellar_masses: Path) -> None:
     )
     stars = np.clip(2.2 - 0.4 * np.asarray(magnitude), 6, 12.5)
     stars[groups["central_row"]] = LOG_STARS + (log_mass - LOG_MASS) / STELLAR_SLOPE
+    # Without some scatter, stellar mass and luminosity could not be fitted together.
+    stars += np.random.default_rng(0).normal(0, 0.03, len(stars))
     Table({"CATAID": members["CATAID"], "logmstar": stars}).write(stellar_masses, overwrite=True)
 
 
