@@ -43,7 +43,8 @@ class Lattice:
         self._steps = axes @ directions * (_SPACING * np.sqrt(errors))
         self._sharpest = _SHARPER * np.max(curvature * _SPACING**2 * errors)
         self._to_steps = np.linalg.inv(self._steps)
-        self._at = functools.lru_cache(size)(lambda point: about(origin + self._steps @ point))
+        steps = self._steps  # A cache that held `self` would outlive its calibration.
+        self._at = functools.lru_cache(size)(lambda point: about(origin + steps @ point))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lattice, self._arguments  # another process makes its own points
