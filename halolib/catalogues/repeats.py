@@ -6,6 +6,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import NDArray
 
+from halolib.arrays import Array
 from halolib.catalogues.columns import floats
 from halolib.catalogues.sky import unit_vectors
 
@@ -29,6 +30,7 @@ def near_repeats(
     repeated = np.zeros(len(table), bool)
     ra, dec, z = (floats(table, name, copy=False) for name in ("ra", "dec", "z"))
     rows = np.flatnonzero((labels >= 0) & np.isfinite(ra + dec + z))
+    rows = rows[_may_have_neighbour(ra[rows], dec[rows], 10 * RADIUS)]
     if len(rows) < 2:
         return repeated
     points = unit_vectors(ra[rows], dec[rows])
@@ -49,3 +51,19 @@ def near_repeats(
         close = angle < RADIUS / 40
     repeated[later[alike & close]] = True
     return repeated
+
+
+def _may_have_neighbour(ra: Array, dec: Array, angle: float) -> NDArray[np.bool_]:
+    """A quick sieve that passes every position within `angle` radians of another, and a few more.
+
+    Such a pair shares a stripe of Dec in one of two staggered sets, and is close in RA there.
+    """
+    height, ra = 2.01 * np.degrees(angle), ra % 360
+    width = height / np.cos(np.radians(np.minimum(np.abs(dec) + height, 90))) / 2
+    passed = (ra < width) | (ra > 360 - width)
+    for stagger in (0, 0.5):
+        key = 1000 * np.floor(dec / height + stagger) + ra
+        order = np.argsort(key)
+        gaps = np.diff(key[order], prepend=-np.inf, append=np.inf)
+        passed[order] |= np.minimum(gaps[:-1], gaps[1:]) < width[order]
+    return passed

@@ -72,7 +72,7 @@ def find_groups(
     >>> find_groups(sky, 25.0)["group_id"].tolist()
     [1, 1, None]
     """
-    from nessie import FlatCosmology
+    import nessie_py  # nessie's compiled core, which is far quicker to import
 
     area = as_survey(survey).area if isinstance(survey, Survey | str | Mapping) else survey
     check_area(area)
@@ -84,8 +84,8 @@ def find_groups(
     if len(rows) < 2:
         raise InputError("The finder needs at least two galaxies with a positive redshift.")
     # nessie's linking lengths are b0 mean separations only in units where h = 1.
-    universe = FlatCosmology(1.0, cosmology.Om0)
-    distance = universe.comoving_distance(z[rows].tolist())
+    universe = cosmology.Om0, 0.0, 1 - cosmology.Om0, 100.0  # Ωm, Ωk, ΩΛ and H₀
+    distance = np.array(nessie_py.comoving_distances_at_z(z[rows].tolist(), *universe))
     sampling = np.ones(len(rows))
     if "completeness" in galaxies.colnames:
         sampling = floats(galaxies, "completeness")[rows]
@@ -95,8 +95,8 @@ def find_groups(
 
     # The linking lengths are nessie's: neither exceeds what a halo of 10¹⁵ Msun could span.
     grid = np.linspace(z[rows].min(), z[rows].max(), 200)
-    widest = np.interp(z[rows], grid, universe.virial_radius(_HEAVIEST, grid))
-    fastest = np.interp(z[rows], grid, universe.velocity_dispersion(_HEAVIEST, grid))
+    widest = np.interp(z[rows], grid, nessie_py.calculate_max_rvirs(_HEAVIEST, grid, *universe))
+    fastest = np.interp(z[rows], grid, nessie_py.calculate_max_sigmas(_HEAVIEST, grid, *universe))
     across = np.minimum(b0 / np.cbrt(density), widest)
     stretch = (1 + z[rows]) / np.sqrt(cosmology.Om0 * (1 + z[rows]) ** 3 + 1 - cosmology.Om0)
     along = np.minimum(r0 * across, fastest / 100) * stretch

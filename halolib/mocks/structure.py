@@ -12,6 +12,7 @@ from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.sky import unit_vectors
 from halolib.cosmology import redshift_at_distance
 from halolib.mocks.universes import Model
+from halolib.paths import cached
 
 CELL = 4.0  # Mpc, comoving
 SIDE = 128  # cells; the box is periodic, and a cone crosses it at a random angle
@@ -37,7 +38,7 @@ def _wavenumbers() -> tuple[Array, ...]:
     return np.meshgrid(full, full, abs(full[: SIDE // 2 + 1]), indexing="ij", sparse=True)
 
 
-@functools.lru_cache(maxsize=4)
+@cached
 def _amplitude(model: Model) -> Array:
     """The rms of each Fourier mode of the field g. It is the same for every seed."""
     k2 = sum(axis**2 for axis in _wavenumbers())
@@ -75,7 +76,7 @@ class CosmicWeb:
         self.share = np.bincount(self.level, minlength=len(_LEVELS)) / SIDE**3
         axes = _wavenumbers()
         modes /= np.maximum(sum(axis**2 for axis in axes), 1e-12)
-        self.displacement = np.stack([fft.irfftn(1j * a * modes).ravel() for a in axes], axis=-1)
+        self.displacement = [fft.irfftn(1j * a * modes).ravel() for a in axes]
         self._mean_level = self._tilted(_SLOPES) @ (self.share * _LEVELS)
 
     def _tilted(self, slope: Array) -> Array:
@@ -130,9 +131,9 @@ class CosmicWeb:
         index = np.array(np.unravel_index(chosen, shape))
         ra, sin_dec, cube = low[:, None] + step[:, None] * (index + rng.random(index.shape))
         rate = cosmology.Om(z) ** 0.55 * growth * 100 * model.h * cosmology.efunc(z) / (1 + z)
-        outwards = np.einsum(
-            "ij,ij->i", self.displacement[cell.ravel()[chosen]], rays[index[0], index[1]]
-        )
+        home = cell.ravel()[chosen]
+        displacement = np.column_stack([component[home] for component in self.displacement])
+        outwards = np.einsum("ij,ij->i", displacement, rays[index[0], index[1]])
         return {
             "ra": ra % 360,
             "dec": np.degrees(np.arcsin(sin_dec)),
