@@ -21,7 +21,7 @@ from matplotlib.figure import Figure
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from halolib.errors import InputError
-from halolib.plots.drawing import png
+from halolib.plots.drawing import later, next_pdf, png
 
 Provenance = str | Sequence[str]
 Rows: TypeAlias = Table | Sequence[Mapping[str, Any]]
@@ -154,12 +154,15 @@ def show(fig: Figure, caption: str, *, data: Provenance, alt: str) -> None:
     alt : str
         What it shows, for a reader who cannot see it.
     """
-    source = "data:image/png;base64," + base64.b64encode(png(fig)).decode()
     plt.close(fig)
+    display_captioned(later(_image, fig, alt, next_pdf()), caption, data)
+
+
+def _image(fig: Figure, alt: str, pdf: Path | None) -> str:
+    source = "data:image/png;base64," + base64.b64encode(png(fig, pdf)).decode()
     width = round(100 * fig.get_figwidth())
     # With a tabindex, a tap shows it at full size on a phone.
-    image = f'<img alt="{escape(alt)}" width="{width}" tabindex="0" src="{source}">'
-    display_captioned(image, caption, data)
+    return f'<img alt="{escape(alt)}" width="{width}" tabindex="0" src="{source}">'
 
 
 def _number(value: float, digits: int) -> str:

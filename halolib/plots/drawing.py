@@ -4,13 +4,18 @@ Most of matplotlib's time goes on ticks, which it works out afresh for every pas
 on typesetting their labels as maths.
 """
 
+import functools
 import io
 import itertools
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import cloudpickle
 import numpy as np
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, LogFormatter, LogLocator, NullLocator, ScalarFormatter
@@ -21,7 +26,23 @@ _MAX_SHAPES = 2000
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-_numbers = itertools.count(1)
+_numbers, _calls = itertools.count(1), itertools.count(1)
+
+
+def later(render: Callable[..., str], *arguments: Any) -> str:
+    """The HTML that `render` returns, or a mark for it if ``halolib`` renders on another core."""
+    folder = os.environ.get("HALOLIB_DRAWINGS")
+    if not folder:
+        return render(*arguments)
+    number = next(_calls)
+    Path(folder, str(number)).write_bytes(cloudpickle.dumps(functools.partial(render, *arguments)))
+    return f"<drawing {number}>"
+
+
+def next_pdf() -> Path | None:
+    """The next ``figure_N.pdf``, if ``halolib`` is running the page."""
+    folder = os.environ.get("HALOLIB_RESULTS")
+    return None if folder is None else Path(folder, f"figure_{next(_numbers)}.pdf")
 
 
 def axes_of(fig: Figure) -> list[Axis]:
@@ -61,6 +82,7 @@ def _bare_minor_ticks(axis: Axis) -> list[float]:
 
 def settle(fig: Figure) -> None:
     """Fix a figure's ticks and layout, so that saving it draws it just once."""
+    FigureCanvasAgg(fig)  # a pickled figure has no canvas that can measure text
     for axis in axes_of(fig):
         _label_ticks(axis)
     layout = fig.get_layout_engine()
@@ -93,22 +115,21 @@ def _merge_minor_ticks(fig: Figure) -> None:
             axis.axes.add_artist(row).set_clip_on(False)
 
 
-def png(fig: Figure) -> bytes:
-    """Settle a figure, and return it as a PNG."""
+def png(fig: Figure, pdf: Path | None = None) -> bytes:
+    """Settle a figure, write it to `pdf` if that is given, and return it as a PNG."""
     fig.set_dpi(DPI)  # text that the layout measures is then not typeset again
     box = None if fig.get_layout_engine() else "tight"
     settle(fig)
     _merge_minor_ticks(fig)
     file = io.BytesIO()
     fig.savefig(file, format="png", dpi=DPI, bbox_inches=box, metadata={"Software": None})
-    keep_pdf(fig, box)
+    keep_pdf(fig, pdf, box)
     return file.getvalue()
 
 
-def keep_pdf(fig: Figure, box: str | None = None) -> None:
-    """Write a settled figure as the next ``figure_N.pdf``, if ``halolib`` is running the page."""
-    folder = os.environ.get("HALOLIB_RESULTS")
-    if folder is None:
+def keep_pdf(fig: Figure, path: Path | None, box: str | None = None) -> None:
+    """Write a settled figure as a PDF, if there is a `path`."""
+    if path is None:
         return
     for ax in fig.axes:
         for line in ax.lines:
@@ -118,6 +139,5 @@ def keep_pdf(fig: Figure, box: str | None = None) -> None:
             cells, points = np.asarray(shapes.get_array()), np.asarray(shapes.get_offsets())
             if max(cells.size, len(points)) > _MAX_SHAPES:
                 shapes.set_rasterized(True)
-    path = Path(folder, f"figure_{next(_numbers)}.pdf")
     path.parent.mkdir(parents=True, exist_ok=True)
     fig.savefig(path, dpi=DPI, bbox_inches=box, metadata={"CreationDate": None})

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Iterable
 from html import escape
 from numbers import Real
+from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, fromstring
 
@@ -20,7 +21,7 @@ from matplotlib.lines import Line2D
 
 from halolib.errors import InputError
 from halolib.plots.display import Provenance, display_captioned, inline
-from halolib.plots.drawing import axes_of, keep_pdf, settle
+from halolib.plots.drawing import axes_of, keep_pdf, later, next_pdf, settle
 
 _ON_INPUT = (
     "const [id, shown] = JSON.parse(this.dataset.frames)[this.value], box = this.closest('figure');"
@@ -46,21 +47,18 @@ def _scales(fig: Figure) -> list[Any]:
     ]
 
 
-def _frames(draw: Callable[[Any], Figure], values: list[Any], start: int) -> list[Element]:
-    """The SVG for each value. Frames with the scales of the `start` borrow its layout and axes."""
-    model = draw(values[start])
+def _frames(figures: list[Figure], start: int, pdf: Path | None) -> list[Element]:
+    """The SVG of each figure. Frames with the scales of the `start` borrow its layout and axes."""
+    model = figures[start]
     scales = _scales(model)
     settle(model)
     for index, axis in enumerate(axes_of(model)):
         axis.set_gid(f"axis{index}")
     first = _svg(model)
-    keep_pdf(model)
-    plt.close(model)
+    keep_pdf(model, pdf)
     drawn = {group.get("id"): group for group in first.iter("g")}
 
-    def frame(value: Any) -> Element:
-        fig = draw(value)
-        plt.close(fig)
+    def frame(fig: Figure) -> Element:
         if _scales(fig) != scales:
             settle(fig)
             return _svg(fig)
@@ -77,7 +75,7 @@ def _frames(draw: Callable[[Any], Figure], values: list[Any], start: int) -> lis
                 group[:] = drawn.get(group.get("id"), [])
         return svg
 
-    return [first if index == start else frame(value) for index, value in enumerate(values)]
+    return [first if index == start else frame(fig) for index, fig in enumerate(figures)]
 
 
 def _shared(element: Element, definitions: dict[str, str], keep_id: bool = False) -> str:
@@ -131,16 +129,27 @@ def slider(
     if not values:
         raise InputError("A slider needs at least one value.")
     start = len(values) // 2 if start is None else start % len(values)
+    figures = []
+    for value in values:
+        figures.append(draw(value))
+        plt.close(figures[-1])
+    stops = [f"{value:.4g}" if isinstance(value, Real) else str(value) for value in values]
+    display_captioned(later(_body, figures, stops, start, label, alt, next_pdf()), caption, data)
+
+
+def _body(
+    figures: list[Figure], stops: list[str], start: int, label: str, alt: str, pdf: Path | None
+) -> str:
     definitions: dict[str, str] = {}
     frames = []
-    for value, svg in zip(values, _frames(draw, values, start), strict=True):
+    for stop, svg in zip(stops, _frames(figures, start, pdf), strict=True):
         for definition in svg.iterfind("defs"):
             _shared(definition, definitions)
         frame = _shared(svg.findall("g")[0], definitions).split('"')[1].removeprefix("#")
-        frames.append((frame, f"{value:.4g}" if isinstance(value, Real) else str(value)))
+        frames.append((frame, stop))
     box = svg.attrib["viewBox"]
     first, shown = frames[start]
-    body = (
+    return (
         f'<svg role="img" tabindex="0" aria-label="{escape(alt)}" viewBox="{box}"'
         f' width="{float(box.split()[2]) / 0.72:.0f}" stroke-linejoin="round">'
         f'<defs>{"".join(definitions.values())}</defs><use href="#{first}"/></svg>'
@@ -149,4 +158,3 @@ def slider(
         f' aria-valuetext="{escape(shown)}" data-frames="{escape(json.dumps(frames))}"'
         f' oninput="{escape(_ON_INPUT)}"><output>{escape(shown)}</output></label>'
     )
-    display_captioned(body, caption, data)

@@ -7,11 +7,13 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
 
+from halolib.publishing.drawer import Drawer
 from halolib.publishing.pages import Notebook, Page, tagged, write_notebook
 
 logging.getLogger("papermill").setLevel(logging.CRITICAL)  # `execute` reports failures itself
@@ -34,6 +36,7 @@ sys.modules["debugpy"] = None
 from ipykernel.kernelapp import launch_new_instance
 launch_new_instance()
 """
+_UNSUITED = "This solution does not suit this run ({})."
 
 
 class PageError(ChildProcessError):
@@ -46,7 +49,10 @@ class PageError(ChildProcessError):
 
 @dataclass
 class Kernels:
-    """Executes pages, each in a kernel of its own that has this many `threads`."""
+    """Executes pages, each in a kernel of its own that has this many `threads`.
+
+    A kernel with more than one has a core to spare, on which a `Drawer` renders its figures.
+    """
 
     threads: int
     _managers: list[Any] = field(default_factory=list)
@@ -66,8 +72,9 @@ class Kernels:
 
         `on_cell` is called after each code cell.
         """
-        import papermill
-        from nbclient.exceptions import DeadKernelError
+        from jupyter_core.utils import run_sync
+
+        drawer: Drawer | None = None
 
         def before_cell(**_: Any) -> None:
             if self._stopped:
@@ -76,13 +83,24 @@ class Kernels:
         def after_cell(cell: dict[str, Any], **_: Any) -> None:
             if tagged(cell, "solution") and not page.strict:
                 _excuse(cell)
+            if drawer:
+                drawer.begin(cell)
             on_cell()
 
         before_cell()
-        with tempfile.TemporaryDirectory(prefix="halolib-") as temporary:
+        with tempfile.TemporaryDirectory(prefix="halolib-") as temporary, ExitStack() as at_end:
             scratch = Path(temporary)
             write_notebook(page.notebook(), scratch / "page.ipynb")
             environment = self._environment(page, results, scratch)
+            manager = self._manager(scratch, environment)
+            run_sync(manager.start_kernel)()  # it starts while papermill is imported
+            at_end.callback(_end, manager)
+            import papermill
+            from nbclient.exceptions import DeadKernelError
+
+            if environment["HALOLIB_DRAWINGS"]:
+                drawer = at_end.enter_context(Drawer(environment))
+                at_end.callback(drawer.kill)
             try:
                 executed = papermill.execute_notebook(
                     scratch / "page.ipynb",
@@ -91,7 +109,8 @@ class Kernels:
                     language="python",
                     progress_bar=False,
                     request_save_on_cell_execute=False,
-                    kernel_manager_class=self._manager_class(scratch, environment),
+                    km=manager,
+                    cleanup_kc=True,
                     on_cell_start=before_cell,
                     on_cell_executed=after_cell,
                     shutdown_kernel="immediate",
@@ -100,6 +119,8 @@ class Kernels:
                 raise PageError(_failure(page, error), error.ename) from None
             except DeadKernelError:
                 raise PageError(f"{page.name}: Python died. Did memory run out?") from None
+            if drawer:
+                _add_figures(executed, page, drawer)
         _tidy(executed)
         _raise_lead(executed)
         return executed
@@ -109,18 +130,18 @@ class Kernels:
         return limits | {
             "HALOLIB_RESULTS": str(results.resolve()),
             "HALOLIB_PARAMETERS": json.dumps({"chapter": page.path.stem} | page.values),
+            "HALOLIB_DRAWINGS": str(scratch) if self.threads > 1 else "",
             "HALOLIB_STRICT": "1" if page.strict else "",
             "IPYTHONDIR": str(scratch),  # no start-up files, and no history shared between kernels
             "MPLBACKEND": "module://matplotlib_inline.backend_inline",
             "TQDM_DISABLE": "1",
         }
 
-    def _manager_class(self, scratch: Path, environment: dict[str, str]) -> type:
+    def _manager(self, scratch: Path, environment: dict[str, str]) -> Any:
         """A kernel manager that ignores the user's kernelspecs."""
         from jupyter_client.kernelspec import KernelSpec
         from jupyter_client.manager import AsyncKernelManager
 
-        managers = self._managers
         options = ["-f", "{connection_file}", "--HistoryManager.enabled=False"]
 
         class Manager(AsyncKernelManager):
@@ -130,13 +151,19 @@ class Kernels:
                 language="python",
             )
 
-            def __init__(self, **options: Any) -> None:
-                if os.name == "posix":  # private sockets: kernels cannot race for a port
-                    options |= {"transport": "ipc", "ip": str(scratch / "kernel")}
-                super().__init__(**options)
-                managers.append(self)
+        # With private sockets, kernels cannot race for a port.
+        sockets = {"transport": "ipc", "ip": str(scratch / "kernel")} if os.name == "posix" else {}
+        manager = Manager(**sockets)
+        self._managers.append(manager)
+        return manager
 
-        return Manager
+
+def _end(manager: Any) -> None:
+    """Shut down a kernel that papermill has not."""
+    from jupyter_core.utils import run_sync
+
+    if manager.has_kernel:
+        run_sync(manager.shutdown_kernel)(now=True)
 
 
 def _note(text: str) -> Any:
@@ -151,8 +178,19 @@ def _excuse(solution: dict[str, Any]) -> None:
     for index, output in enumerate(solution["outputs"]):
         if output["output_type"] == "error":
             reason = f"{output['ename']}: {output['evalue']}"
-            solution["outputs"][index] = _note(f"This solution does not suit this run ({reason}).")
+            solution["outputs"][index] = _note(_UNSUITED.format(reason))
             solution["metadata"]["tags"].append("raises-exception")
+
+
+def _add_figures(notebook: Notebook, page: Page, drawer: Drawer) -> None:
+    """Wait for the figures. One that cannot be drawn counts as an error in its cell."""
+    drawer.communicate()
+    for number, cell in enumerate(notebook["cells"], 1):
+        for index, output in enumerate(cell.get("outputs", [])):
+            if reason := drawer.fill(output):
+                if page.strict or not tagged(cell, "solution"):
+                    raise PageError(f"{page.name} failed to draw in cell {number}: {reason}")
+                cell["outputs"][index] = _note(_UNSUITED.format(reason))
 
 
 def _failure(page: Page, error: Any) -> str:
