@@ -116,9 +116,7 @@ class Footprint:
         -------
         numpy.ndarray of bool
         """
-        ra, dec = np.broadcast_arrays(np.asarray(ra, float), np.asarray(dec, float))
-        if not 0 <= ra.min(initial=0) <= ra.max(initial=0) < 360:
-            ra = ra % 360
+        ra, dec = _positions(ra, dec)
         inside = np.zeros(ra.shape, bool)
         for start, width, south, north in self._spans():
             first = start % 360
@@ -139,12 +137,13 @@ class Footprint:
         numpy.ndarray
             In radians. It is 0 outside the footprint.
         """
-        ra, dec = np.asarray(ra, float), np.asarray(dec, float)
+        ra, dec = _positions(ra, dec)
         result = np.zeros(ra.shape)
         for start, width, south, north in self._spans():
-            along = (ra - start) % 360
-            inside = (along <= width) & (dec >= south) & (dec <= north)
-            along, height = along[inside], dec[inside]
+            along = ra - start % 360
+            along += 360 * (along < 0)  # far quicker than a remainder
+            inside = np.flatnonzero((along <= width) & (dec >= south) & (dec <= north))
+            along, height = along.take(inside), dec.take(inside)
             room = np.full(along.shape, np.pi)
             if south > -90:
                 room = np.minimum(room, np.radians(height - south))
@@ -153,7 +152,7 @@ class Footprint:
             if width < 360:
                 side = np.radians(np.minimum(np.minimum(along, width - along), 90))
                 room = np.minimum(room, np.arcsin(np.sin(side) * np.cos(np.radians(height))))
-            result[inside] = np.maximum(result[inside], room)
+            result.put(inside, np.maximum(result.take(inside), room))
         return result
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -177,3 +176,9 @@ class Footprint:
         ra = (start[field] + width[field] * rng.random(n)) % 360
         low, high = np.sin(np.radians([south, north]))[:, field]
         return ra, np.degrees(np.arcsin(low + (high - low) * rng.random(n)))
+
+
+def _positions(ra: ArrayLike, dec: ArrayLike) -> tuple[Array, Array]:
+    """Two arrays of one shape, with RA from 0 to 360."""
+    ra, dec = np.broadcast_arrays(np.asarray(ra, float), np.asarray(dec, float))
+    return ra if 0 <= ra.min(initial=0) <= ra.max(initial=0) < 360 else ra % 360, dec

@@ -1,5 +1,6 @@
 """Members of the lenses among their sources, counted as in Han's Appendix B.1."""
 
+import functools
 from dataclasses import replace
 
 import astropy.units as u
@@ -13,18 +14,23 @@ from halolib.catalogues.sources import SourceArrays, read_sources, source_arrays
 from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures
-from halolib.lensing.engine.pairs import Sky, take
+from halolib.lensing.engine.pairs import Chunk, Sky, source_chunks, take
+from halolib.lensing.engine.parallel import ordered_map
 from halolib.lensing.noise import bootstrap_error
 from halolib.seeds import random_stream
 
 
 def _pair_counts(sources: SourceArrays, apertures: Apertures, radii: Array) -> Array:
     """The number of sources, indexed [lens, radial bin]."""
-    counts = np.zeros((len(apertures.z), len(radii) - 1))
-    for pairs in Sky(sources, apertures).pairs():
-        bins = np.digitize(pairs.geometry()[0] * pairs.repeat(apertures.distance), radii[1:-1])
-        np.add.at(counts, (pairs.repeat(np.arange(len(counts))), bins), 1)
-    return counts
+
+    def count(chunk: Chunk) -> Array:
+        counts = np.zeros((len(apertures.z), len(radii) - 1))
+        for pairs in Sky(chunk(), apertures).pairs():
+            bins = np.digitize(pairs.geometry()[0] * pairs.repeat(apertures.distance), radii[1:-1])
+            np.add.at(counts, (pairs.repeat(np.arange(len(counts))), bins), 1)
+        return counts
+
+    return functools.reduce(np.add, ordered_map(count, source_chunks(sources)))
 
 
 def source_excess(

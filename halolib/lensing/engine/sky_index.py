@@ -31,6 +31,16 @@ def _sort_into_cells(
 
 
 @kernel
+def _fill_vectors(ra: Array, dec: Array, points: Array) -> None:
+    """`unit_vectors` in the first three rows. The compiler gets each sine and cosine together."""
+    for i in range(len(ra)):
+        along, up = np.radians(ra[i]), np.radians(dec[i])
+        points[0, i] = np.cos(up) * np.cos(along)
+        points[1, i] = np.cos(up) * np.sin(along)
+        points[2, i] = np.sin(up)
+
+
+@kernel
 def _select(
     first: int,
     discs: Array,
@@ -114,7 +124,7 @@ class SkyIndex:
             given = np.argsort((250 - 40 * np.minimum(rank, 6)).astype(np.uint8), kind="stable")
         self.order = _sort_into_cells(ra, dec, given, self._grid, self._columns, self._start)
         self.points = np.empty((5, len(ra)))
-        self.points[:3] = unit_vectors(ra[self.order], dec[self.order]).T
+        _fill_vectors(ra[self.order], dec[self.order], self.points)
         self.points[3] = np.inf if rank is None else rank[self.order]
         self.points[4] = np.inf if reach is None else squared_chord(reach[self.order])
 
