@@ -48,10 +48,12 @@ class Drawer(subprocess.Popen[bytes]):
                     self.stdin.write(f"{mark[1]}\n".encode())
 
     def fill(self, output: dict[str, Any]) -> str:
-        """Once the process has ended, put the figure in place of its mark, or return why not."""
+        """Let the process finish, and put the figure in place of its mark, or return why not."""
         mark = _mark(output)
         if mark is None:
             return ""
+        if self.returncode is None:
+            self.communicate()
         drawn, error = (self.folder / f"{mark[1]}.{kind}" for kind in ("html", "error"))
         if not drawn.exists():
             return error.read_text("utf-8") if error.exists() else "Python died"

@@ -72,8 +72,6 @@ class Kernels:
 
         `on_cell` is called after each code cell.
         """
-        from jupyter_core.utils import run_sync
-
         drawer: Drawer | None = None
 
         def before_cell(**_: Any) -> None:
@@ -92,9 +90,7 @@ class Kernels:
             scratch = Path(temporary)
             write_notebook(page.notebook(), scratch / "page.ipynb")
             environment = self._environment(page, results, scratch)
-            manager = self._manager(scratch, environment)
-            run_sync(manager.start_kernel)()  # it starts while papermill is imported
-            at_end.callback(_end, manager)
+            manager = self._started(scratch, environment, at_end)  # ready once papermill has loaded
             import papermill
             from nbclient.exceptions import DeadKernelError
 
@@ -110,10 +106,8 @@ class Kernels:
                     progress_bar=False,
                     request_save_on_cell_execute=False,
                     km=manager,
-                    cleanup_kc=True,
                     on_cell_start=before_cell,
                     on_cell_executed=after_cell,
-                    shutdown_kernel="immediate",
                 )
             except papermill.PapermillExecutionError as error:
                 raise PageError(_failure(page, error), error.ename) from None
@@ -137,10 +131,11 @@ class Kernels:
             "TQDM_DISABLE": "1",
         }
 
-    def _manager(self, scratch: Path, environment: dict[str, str]) -> Any:
-        """A kernel manager that ignores the user's kernelspecs."""
+    def _started(self, scratch: Path, environment: dict[str, str], at_end: ExitStack) -> Any:
+        """The manager of a new kernel, which ignores the user's kernelspecs and stops `at_end`."""
         from jupyter_client.kernelspec import KernelSpec
         from jupyter_client.manager import AsyncKernelManager
+        from jupyter_core.utils import run_sync
 
         options = ["-f", "{connection_file}", "--HistoryManager.enabled=False"]
 
@@ -151,19 +146,18 @@ class Kernels:
                 language="python",
             )
 
+            def client(self, **settings: Any) -> Any:
+                client = super().client(**settings)
+                at_end.callback(client.stop_channels)
+                return client
+
         # With private sockets, kernels cannot race for a port.
         sockets = {"transport": "ipc", "ip": str(scratch / "kernel")} if os.name == "posix" else {}
         manager = Manager(**sockets)
         self._managers.append(manager)
+        run_sync(manager.start_kernel)()
+        at_end.callback(run_sync(manager.shutdown_kernel), now=True)
         return manager
-
-
-def _end(manager: Any) -> None:
-    """Shut down a kernel that papermill has not."""
-    from jupyter_core.utils import run_sync
-
-    if manager.has_kernel:
-        run_sync(manager.shutdown_kernel)(now=True)
 
 
 def _note(text: str) -> Any:
@@ -184,7 +178,6 @@ def _excuse(solution: dict[str, Any]) -> None:
 
 def _add_figures(notebook: Notebook, page: Page, drawer: Drawer) -> None:
     """Wait for the figures. One that cannot be drawn counts as an error in its cell."""
-    drawer.communicate()
     for number, cell in enumerate(notebook["cells"], 1):
         for index, output in enumerate(cell.get("outputs", [])):
             if reason := drawer.fill(output):
