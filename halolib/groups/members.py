@@ -111,7 +111,8 @@ def _sort_rows(values: Array, rows: Index) -> None:
     Most groups are so small that insertion beats any general sort.
     """
     if len(rows) > 32:
-        rows[:] = rows[np.argsort(values[rows], kind="mergesort")]
+        for place, row in enumerate(rows[np.argsort(values[rows], kind="mergesort")]):
+            rows[place] = row  # assigning a slice would take seconds to compile
         return
     for end in range(1, len(rows)):
         row, place = rows[end], end

@@ -115,7 +115,8 @@ def _add_cells(
     each, touched = np.zeros((len(shared), 2 * _ROW)), np.zeros(len(shared), np.bool_)
     for first, last in zip(starts[:-1], starts[1:]):  # noqa: B905, RUF007
         for row in range(len(rows)):
-            cell[row * _ROW : row * _ROW + last - first] = rows[row, first:last]
+            for i in range(last - first):  # assigning a slice would take seconds to compile
+                cell[row * _ROW + i] = rows[row, first + i]
         x, y, z, radius = _enclosing_ball(cell, last - first)
         whole = -(-(last - first) // _LANES) * _LANES  # whole vectors, filled with sources to cut
         cell[_REACH + last - first : _REACH + whole] = 0
