@@ -31,6 +31,7 @@ class Copy:
             "HALOLIB_CACHE": str(self.folder / "cache"),
             "NUMBA_CACHE_DIR": str(self.folder / "numba"),
         }
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed copy has its bytecode
         command = [sys.executable, "-c", MAIN, *arguments]
         start = time.perf_counter()
         subprocess.run(command, check=True, env=environment, cwd=self.folder, capture_output=True)
