@@ -259,7 +259,7 @@ def _numbers(table: Table, name: str, text: np.ndarray) -> Array:
             raise InputError(
                 f"Column {named(table, name)} holds {str(text[row])!r} in row {row + 1}, which is "
                 "not a plain number. Write a point for decimals and no thousands separator. If it "
-                f"means no value, give {advice('missing', str(text[row]))}."
+                f"means no value, read the table with {advice('missing', str(text[row]))}."
             ) from None
     return values
 

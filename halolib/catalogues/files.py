@@ -86,7 +86,10 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def _with_cosmology(table: Table) -> Table:
-    """Turn the numbers that `write_table` stored back into an astropy cosmology."""
+    """Restore the metadata that `write_table` stored, with its cosmology as astropy's."""
+    if META_KEYWORD in table.meta:
+        added = {key: value for key, value in table.meta.items() if not key.isupper()}
+        table.meta = json.loads(table.meta[META_KEYWORD]) | added  # A header's keys are capitals.
     for name in CSV_KEYS:
         if name in table.colnames and "H0" in table.colnames and len(table):
             if len(values := np.unique(table[name])) > 1:
@@ -265,8 +268,6 @@ def _read_fits(path: Path, expected: Collection[str], choice: Choice) -> Table:
         hdu = table_hdu(hdus, expected, choice)
         _check_rows(path, hdu.header["NAXIS2"])
         table = Table.read(hdu, unit_parse_strict="silent")
-    if META_KEYWORD in table.meta:
-        table.meta = json.loads(table.meta[META_KEYWORD])
     return _with_plain_text(table)
 
 

@@ -97,7 +97,7 @@ def mask_field_galaxies(table: Table, first_time: bool) -> None:
         elif doubtful == "NA" and first_time:
             message = (
                 f"The {rows.sum():,} galaxies with the id NA lie together, and are taken as a "
-                f"group. If NA means no group, give {advice('missing', 'NA')}."
+                f"group. If NA means no group, read the table with {advice('missing', 'NA')}."
             )
             warnings.warn(message, HalolibWarning, stacklevel=3)
 

@@ -38,7 +38,7 @@ def read_profiles(
 
     Parameters
     ----------
-    source : path, Table, DataFrame, or dict of Tables
+    source : path, Table, DataFrame, or dict of Tables or paths
         It needs ``delta_sigma``, ``error``, and either ``r`` or ``r_min`` and ``r_max``. ``bin``
         tells several profiles apart. Bare values are in Mpc and Msun/pc². A dict gives each bin
         its own `stack`.
@@ -67,7 +67,8 @@ def read_profiles(
     >>> read_profiles(rows, comoving=False)["r"].tolist()
     [0.1, 0.4]
     """
-    if isinstance(source, Mapping) and all(isinstance(part, Table) for part in source.values()):
+    whole = Table | str | os.PathLike
+    if isinstance(source, Mapping) and all(isinstance(part, whole) for part in source.values()):
         source = _joined(source, columns, comoving)
         columns = None
     given, _ = load_columns(source, ("bin", *_UNITS), columns)
@@ -121,7 +122,7 @@ def _among(matrix: Array, rows: Indices) -> Array:
     return np.asarray(matrix, float)[np.ix_(rows, rows)]
 
 
-def _joined(stacks: Mapping[Any, Table], columns: ColumnMap | None, comoving: bool | None) -> Table:
+def _joined(stacks: Mapping[Any, Any], columns: ColumnMap | None, comoving: bool | None) -> Table:
     """One table from a profile for each bin. Different bins are taken to be independent."""
     parts = [read_profiles(part, columns, comoving=comoving) for part in stacks.values()]
     if len({(part.meta["comoving"], repr(part.meta.get("cosmology"))) for part in parts}) != 1:

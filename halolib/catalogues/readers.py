@@ -33,6 +33,8 @@ _SAME_GALAXY = {"z": 0.002, "mag": 0.1, "log_stellar_mass": 0.1}
 _SAME_LENS = {"z": 0.0051}
 #: Two columns hold the same redshifts if they typically differ by less than a change of frame.
 _SAME_REDSHIFT = 0.002
+#: Over the whole sky a change of frame varies by less than this, and the best photo-z by more.
+_FRAME_SPREAD = 0.0007
 _SPECTROSCOPIC = ("zspec", "zsp", "specz")
 
 
@@ -232,9 +234,12 @@ def _as_redshifts(table: Table, name: str, kind: str) -> Array:
 
 
 def _disagree(first: Array, second: Array) -> bool:
-    gaps = np.abs(first - second)
+    gaps = first - second
     gaps = gaps[np.isfinite(gaps)]
-    return bool(gaps.size and np.median(gaps) > _SAME_REDSHIFT)
+    if not gaps.size:
+        return False
+    spread = np.median(np.abs(gaps - np.median(gaps)))
+    return bool(np.median(np.abs(gaps)) > _SAME_REDSHIFT or spread > _FRAME_SPREAD)
 
 
 def _mask_redshifts(table: Table, name: str, group: group_ids.Labels | None) -> None:

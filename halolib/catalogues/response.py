@@ -1,5 +1,6 @@
 """The variance of each source's shape, and its response to shear."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +56,9 @@ def catalogue_sums(table: Table) -> dict[str, Array]:
     if "z_err" in table.colnames:
         z_err = floats(table, "z_err", copy=False)
         sums["z_err"] = np.array([np.nansum(z_err), np.isfinite(z_err).sum()])
+    if "nz" in table.meta:
+        cell, size = _cells(table)
+        sums["in_bin"] = np.bincount(cell, minlength=size)
     if calibration := _calibration(table):
         cell, size = _cells(table)
         if "weight" not in table.colnames and "sigma_e" in table.colnames:
@@ -106,8 +110,11 @@ def calibrated_arrays(table: Table) -> SourceArrays:
 
     z = z_err = z_bin = nz = None
     if "nz" in meta:
-        z_bin = _cells(table)[0]
-        bins = [meta["nz"][label] for label in sorted(meta["nz"], key=int)]
+        # A bin that holds no source is left out, or the cuts might keep it as the furthest.
+        used = np.asarray(sums["in_bin"]) > 0
+        z_bin = (np.cumsum(used) - 1)[_cells(table)[0]]
+        labels = itertools.compress(sorted(meta["nz"], key=int), used)
+        bins = [meta["nz"][label] for label in labels]
         nz = [
             (np.array(b["z"]), np.divide(b["probability"], np.sum(b["probability"]))) for b in bins
         ]

@@ -82,7 +82,7 @@ def without_h(values: Any, cosmology: FLRW | None, name: str = "The value") -> A
     if cosmology is None:
         raise InputError(
             f"{name} is in {str(values.unit)!r}, which has a factor of h. Say which h to use, by "
-            "giving read_galaxies or read_lenses a cosmology=."
+            "giving read_galaxies or read_lenses a cosmology=, or halolib masses --H0."
         )
     power = factor.powers[0] if isinstance(factor, u.CompositeUnit) else 1
     scale = factor.to(littleh**power) * cosmology.h**power

@@ -20,16 +20,19 @@ if TYPE_CHECKING:
 def _masses(args: argparse.Namespace) -> None:
     from astropy.cosmology import FlatLambdaCDM
 
-    if not (10 <= args.H0 <= 200 and 0 < args.Om0 <= 1):
+    h0 = 70.0 if args.H0 is None else args.H0
+    om0 = 0.3 if args.Om0 is None else args.Om0
+    if not (10 <= h0 <= 200 and 0 < om0 <= 1):
         raise InputError("--H0 is in km/s/Mpc (10 to 200), and --Om0 is above 0 and at most 1.")
     inputs = [args.galaxies, *args.calibration, *filter(None, [args.centres])]
     if args.members and args.members.resolve() in map(Path.resolve, [args.output, *inputs]):
         raise InputError(f"--members needs a file of its own, and {args.members} is in use.")
-    cosmology = FlatLambdaCDM(H0=args.H0, Om0=args.Om0)
+    cosmology = FlatLambdaCDM(H0=h0, Om0=om0)
     calibrations = [hl.load_calibration(path) for path in args.calibration]
     with interface("masses", ["columns", "table", "missing"]):
         if args.properties:
-            galaxies, groups = None, _read_properties(args, cosmology)
+            stated = args.H0 or args.Om0  # If not, the table's own cosmology stands.
+            galaxies, groups = None, _read_properties(args, cosmology if stated else None)
         else:
             galaxies, groups = _measure(args, cosmology)
         masses = hl.estimate_masses(
@@ -88,7 +91,7 @@ def _refuse_unused(args: argparse.Namespace, names: list[str], because: str) -> 
             raise InputError(f"--{name.replace('_', '-')} has no use {because}.")
 
 
-def _read_properties(args: argparse.Namespace, cosmology: FLRW) -> Table:
+def _read_properties(args: argparse.Namespace, cosmology: FLRW | None) -> Table:
     unused = ["survey", "area", "band", "mag_limit", "colour", "b0", "r0", "members"]
     _refuse_unused(args, unused, "with --properties, whose table has no galaxies")
     groups = hl.groups.read_groups(
@@ -207,8 +210,8 @@ def add_commands(command: NewCommand) -> None:
         help="use a saved calibration; may be repeated")  # fmt: skip
     add("--min-members", type=positive, default=3, metavar="N", help="default: 3")
     add("--true-members", action="store_true", help="the groups are a simulation's own haloes")
-    add("--H0", type=float, default=70.0, help="Hubble constant in km/s/Mpc; default: 70")
-    add("--Om0", type=float, default=0.3, help="matter density of a flat universe; default: 0.3")
+    add("--H0", type=float, help="Hubble constant in km/s/Mpc; default: 70, or a group table's own")
+    add("--Om0", type=float, help="matter density of a flat universe; default: 0.3")
 
     add = parser.add_argument_group("reading the table").add_argument
     add("--column", metavar="OURS=THEIRS", **repeated,

@@ -23,6 +23,7 @@ from halolib.groups.survey import Survey, as_survey, check_area
 
 _SMOOTHING = 40.0  # h⁻¹ Mpc, as in nessie's own density function
 _STRIPE = 4000  # galaxies
+_GALAXIES_IN_CELL = 30  # enough that clustering leaves few cells of a survey empty
 _HEAVIEST = 1e15  # Msun
 #: A cluster sets its own linking length if it has this many members, and this share of the
 #: galaxies within `_SMOOTHING` of it. No cluster could in a catalogue of more than `_SURVEY`.
@@ -83,6 +84,7 @@ def find_groups(
     rows = np.flatnonzero(z > 0)
     if len(rows) < 2:
         raise InputError("The finder needs at least two galaxies with a positive redshift.")
+    _check_coverage(ra, dec, area)
     # nessie's linking lengths are b0 mean separations only in units where h = 1.
     universe = cosmology.Om0, 0.0, 1 - cosmology.Om0, 100.0  # Ωm, Ωk, ΩΛ and H₀
     distance = np.array(nessie_py.comoving_distances_at_z(z[rows].tolist(), *universe))
@@ -108,6 +110,20 @@ def find_groups(
     shared = np.bincount(label) > 1
     galaxies["group_id"] = MaskedColumn(np.cumsum(shared)[label], mask=~shared[label])
     return galaxies
+
+
+def _check_coverage(ra: Array, dec: Array, area: float) -> None:
+    """Warn if the galaxies fill far less sky than `area`, as a part of a built-in survey does."""
+    cell = _GALAXIES_IN_CELL * area / len(ra)
+    height = np.degrees(np.sin(np.radians(dec)))  # so that all cells have one area
+    corners = np.floor(np.column_stack([ra, height]) / np.sqrt(cell))
+    covered = cell * len(np.unique(corners, axis=0))
+    if covered < area / 2:
+        message = (
+            f"The galaxies cover at most {covered:,.0f} square degrees, not {area:,.0f}, so the "
+            "links are too long. Give the area that they cover."
+        )
+        warnings.warn(message, HalolibWarning, stacklevel=3)
 
 
 def _dominant_cluster(galaxies: Table, cosmology: FLRW) -> Index:

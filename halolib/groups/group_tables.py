@@ -95,7 +95,8 @@ def read_groups(
         clean(groups, "cz")
         groups["z"] = masked(floats(groups, "cz") / C_LIGHT)
     # From measure_groups, a huge dispersion or radius is no slip of units: it marks a bad group.
-    trusted = ("sigma_v", "sigma_v_corrected", "r_max") if "n_core" in groups.colnames else ()
+    measured = "n_core" in groups.colnames
+    trusted = ("sigma_v", "sigma_v_corrected", "r_max", "r50") if measured else ()
     for name, limits in _LIMITS.items():
         if name in groups.colnames and name not in trusted:
             clean(groups, name, limits)

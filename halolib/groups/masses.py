@@ -54,6 +54,8 @@ def estimate_masses(
     *,
     cosmology: FLRW | None = None,
     columns: ColumnMap | None = None,
+    table: str | int | None = None,
+    missing: Any = (),
     membership: str = "found",
     definitions: str | Iterable[str] = (),
 ) -> Table:
@@ -71,6 +73,8 @@ def estimate_masses(
         That of the table's radii and stellar masses, if it does not say and it is not the default.
     columns : dict, optional
         Our names to those in the table.
+    table, missing : optional
+        As for `read_galaxies`.
     membership : str
         "found" for groups from a finder or a list of redshifts, which have interlopers and
         fragments; "true" for the members of a simulation's haloes. It sets the intervals, and
@@ -95,7 +99,7 @@ def estimate_masses(
     15 r_max
     """
     own = _own(calibrations)
-    groups = read_groups(groups, columns, cosmology=cosmology)
+    groups = read_groups(groups, columns, table=table, missing=missing, cosmology=cosmology)
     groups.remove_columns([name for name in groups.colnames if _earlier(groups, name)])
     groups, cosmology = groups.copy(), cosmology_of(groups)
     z = np.fmax(floats(groups, "z", default=0), 0)  # it matters little to a conversion

@@ -282,7 +282,8 @@ def _check_depth(mag: Array, survey: Survey) -> None:
         warnings.warn(
             f"The faintest galaxy has magnitude {mag.max():.2f}, but {survey.name}'s limit is "
             f"{survey.mag_limit}. If the catalogue was cut, give a survey with that limit: "
-            f"dataclasses.replace(survey, mag_limit={mag.max():.1f}).",
+            f"dataclasses.replace(survey, mag_limit={mag.max():.1f}), or --mag-limit for "
+            "halolib masses.",
             HalolibWarning,
             stacklevel=3,
         )

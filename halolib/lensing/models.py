@@ -76,18 +76,25 @@ def _in_one_unit(lenses: Table, name: str, values: ArrayLike) -> tuple[Array, Ar
     if (found := find_column(lenses, [name])) is None:
         raise InputError(f"The lenses have no column {name!r}. They have {lenses.colnames}.")
     column, unit = floats(lenses, found), project_unit(lenses, found)
+    own = lenses[found].unit
     if isinstance(values, u.Quantity):
         try:
             values = without_h(values, stated_cosmology(lenses), f"The pivot of {name!r}")
             if is_logarithm(name):  # the only logarithms whose unit is known are those of masses
                 return column, np.asarray(values.to_value(u.dex(u.Msun)))
-            return column, np.asarray(values.to_value(unit or values.unit))
+            numbers = np.asarray(values.to_value(unit or own or values.unit))
         except u.UnitsError as error:
             raise InputError(
                 f"{values} is not in a unit of the column {name!r}. Give plain numbers in that "
                 "column's unit."
             ) from error
-    numbers, own = np.asarray(values, float), lenses[found].unit
+        if own is None and _far_apart(column, numbers):
+            raise InputError(
+                f"The column {name!r} has no unit, and its values are nowhere near {values}. Give "
+                "the column its unit, or give plain numbers."
+            )
+        return column, numbers
+    numbers = np.asarray(values, float)
     if unit is None or own is None or own == unit or not own.is_equivalent(unit):
         return column, numbers
     numbers = np.asarray(own.to(unit, numbers))
@@ -97,6 +104,14 @@ def _in_one_unit(lenses: Table, name: str, values: ArrayLike) -> tuple[Array, Ar
             "pivot or edges with their unit."
         )
     return column, numbers
+
+
+def _far_apart(column: Array, numbers: Array) -> bool:
+    """Whether all the `numbers` are a hundredfold above, or below, the positive values."""
+    values = column[column > 0]
+    if not values.size:
+        return False
+    return bool(numbers.min() > 100 * values.max() or numbers.max() < values.min() / 100)
 
 
 def _log_ratio(lenses: Table, name: str, pivot: ArrayLike) -> Array:

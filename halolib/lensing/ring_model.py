@@ -134,6 +134,11 @@ def with_stack_weights(lenses: Table, table: Table) -> Table:
             f"The profiles were stacked on {len(stored['weight']):,} lenses, but their bins hold "
             f"{len(order):,} of these. Give the lenses that were stacked, in the same order."
         )
+    if not np.allclose(lenses["z"][order], stored["z"], atol=1e-4):
+        raise InputError(
+            "These lenses' redshifts are not those of the lenses that were stacked. Give the same "
+            "lenses, in the same order."
+        )
     lenses = lenses.copy(copy_data=False)
     for name in ("weight", "r_min", "r_max", "efficiency"):
         values = np.zeros(len(lenses))

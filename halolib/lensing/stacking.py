@@ -198,6 +198,7 @@ def stack(
         "structure": bool(measurable.any() and measurable[~empty].all()),
         "covariance": along * scale,
         "lenses": {
+            "z": apertures.z,
             "weight": by_lens[..., NORM].sum(axis=1),
             "r_min": angles[:, 0] * distance[:, 0],
             "r_max": angles[:, -1] * distance[:, 0],

@@ -1,7 +1,6 @@
 """Lens–source pairs, a chunk of sources at a time, with their exact geometry and efficiency."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
@@ -48,17 +47,8 @@ def split(sources: SourceArrays, parts: int | None = None) -> list[SourceArrays]
 
 
 def prepared(sources: Sources) -> SourceArrays | SourceStream:
-    """A stream as it is, or a table as arrays, without the redshift bins that hold no source."""
-    if isinstance(sources, SourceStream):
-        return sources
-    arrays = source_arrays(sources)
-    if arrays.z_bin is None or arrays.nz is None:
-        return arrays
-    filled = np.bincount(arrays.z_bin, minlength=len(arrays.nz)) > 0
-    if filled.all():
-        return arrays
-    nz = list(itertools.compress(arrays.nz, filled))
-    return replace(arrays, z_bin=(np.cumsum(filled) - 1)[arrays.z_bin], nz=nz)
+    """A stream as it is, or a table as arrays."""
+    return sources if isinstance(sources, SourceStream) else source_arrays(sources)
 
 
 def source_count(sources: SourceArrays | SourceStream) -> int:
