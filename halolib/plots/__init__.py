@@ -1,30 +1,9 @@
 """The book's figure style, and the way figures, tables and results reach the reader."""
 
-from halolib.plots import relations
-from halolib.plots.display import save, say, show, table, text
-from halolib.plots.findings import checked, finding, lead
-from halolib.plots.mass_function import draw_binned
-from halolib.plots.masses import density, estimates_against_truth, note_accuracy, percentile_band
-from halolib.plots.slider import slider
-from halolib.plots.style import COLOURS, corner, figure
+import lazy_loader
 
-__all__ = [
-    "COLOURS",
-    "checked",
-    "corner",
-    "density",
-    "draw_binned",
-    "estimates_against_truth",
-    "figure",
-    "finding",
-    "lead",
-    "note_accuracy",
-    "percentile_band",
-    "relations",
-    "save",
-    "say",
-    "show",
-    "slider",
-    "table",
-    "text",
-]
+from halolib.plots import style  # noqa: F401 (importing it applies it)
+
+# The public names are listed in __init__.pyi and imported on first use, so that the process that
+# renders figures loads only matplotlib.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,5 @@
 """Figures, tables and computed prose, as HTML that reads alike in JupyterLab and in the book."""
 
-import base64
 import json
 import math
 import os
@@ -21,7 +20,7 @@ from matplotlib.figure import Figure
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from halolib.errors import InputError
-from halolib.plots.drawing import later, next_pdf, png
+from halolib.plots.drawing import image, later, next_pdf
 
 Provenance = str | Sequence[str]
 Rows: TypeAlias = Table | Sequence[Mapping[str, Any]]
@@ -155,14 +154,7 @@ def show(fig: Figure, caption: str, *, data: Provenance, alt: str) -> None:
         What it shows, for a reader who cannot see it.
     """
     plt.close(fig)
-    display_captioned(later(_image, fig, alt, next_pdf()), caption, data)
-
-
-def _image(fig: Figure, alt: str, pdf: Path | None) -> str:
-    source = "data:image/png;base64," + base64.b64encode(png(fig, pdf)).decode()
-    width = round(100 * fig.get_figwidth())
-    # With a tabindex, a tap shows it at full size on a phone.
-    return f'<img alt="{escape(alt)}" width="{width}" tabindex="0" src="{source}">'
+    display_captioned(later(image, fig, alt, next_pdf()), caption, data)
 
 
 def _number(value: float, digits: int) -> str:

@@ -4,11 +4,13 @@ Most of matplotlib's time goes on ticks, which it works out afresh for every pas
 on typesetting their labels as maths.
 """
 
+import base64
 import functools
 import io
 import itertools
 import os
 from collections.abc import Callable
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +127,14 @@ def png(fig: Figure, pdf: Path | None = None) -> bytes:
     fig.savefig(file, format="png", dpi=DPI, bbox_inches=box, metadata={"Software": None})
     keep_pdf(fig, pdf, box)
     return file.getvalue()
+
+
+def image(fig: Figure, alt: str, pdf: Path | None) -> str:
+    """`png` as an HTML image."""
+    source = "data:image/png;base64," + base64.b64encode(png(fig, pdf)).decode()
+    width = round(100 * fig.get_figwidth())
+    # With a tabindex, a tap shows it at full size on a phone.
+    return f'<img alt="{escape(alt)}" width="{width}" tabindex="0" src="{source}">'
 
 
 def keep_pdf(fig: Figure, path: Path | None, box: str | None = None) -> None:

@@ -15,7 +15,7 @@ _MARK = re.compile(r"<drawing (\d+)>")
 _PROGRAM = """\
 import gc, os, pathlib, pickle, sys
 gc.set_threshold(100_000)
-import halolib.plots, matplotlib.backends.backend_pdf
+import halolib.plots.drawing, matplotlib.backends.backend_pdf
 for line in sys.stdin:
     call = pathlib.Path(sys.argv[1], line.strip())
     try:
