@@ -3,7 +3,7 @@ from .display import save, say, show, table, text
 from .findings import checked, finding, lead
 from .mass_function import draw_binned
 from .masses import density, estimates_against_truth, note_accuracy, percentile_band
-from .slider import slider
+from .sliders import slider
 from .style import COLOURS, corner, figure
 
 __all__ = [
