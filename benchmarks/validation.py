@@ -31,7 +31,7 @@ def random_catalogues() -> Iterator[dict[str, str]]:
     clean = calibrate(NO_SYSTEMATICS)
     bias = f"{clean.bias['log_mass']:+.3f} ± {clean.monte_carlo_errors['log_mass']:.3f}"
     yield row("no systematics: bias in log mass", bias, "0")
-    ratio = clean.errors["log_mass"] / clean.fit.errors["log_mass"]
+    ratio = clean.spread["log_mass"] / clean.fit.errors["log_mass"]
     yield row("no systematics: scatter over the Hessian's error", f"{ratio:.2f}", "0.9 to 1.1")
     p = stats.kstest(clean.delta_ts, stats.chi2(1).cdf).pvalue
     measured = f"b = {clean.dilution:.2f}, Kolmogorov–Smirnov p = {p:.2f}"

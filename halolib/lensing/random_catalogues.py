@@ -85,15 +85,26 @@ class Correction:
         return {name: self.fit.values[name] + bias for name, bias in self.bias.items()}
 
     @property
-    def errors(self) -> dict[str, float]:
+    def spread(self) -> dict[str, float]:
         """The standard deviation of the fits; infinite if over 16% of them found no constraint."""
         spread = np.ma.masked_invalid(self.samples).std(axis=0, ddof=1)
         return self._by_name(np.ma.masked_where(np.isnan(self.samples).mean(axis=0) > 0.16, spread))
 
     @property
+    def errors(self) -> dict[str, float]:
+        """The `spread`, but no less than the fit's own error if the `inputs` are its values.
+
+        Scatter about a fit that is too heavy already gives the catalogues more signal than the
+        data have, and their fits then agree too well.
+        """
+        if self.inputs != self.fit.values:
+            return self.spread
+        return {name: max(self.spread[name], self.fit.errors[name]) for name in self.inputs}
+
+    @property
     def monte_carlo_errors(self) -> dict[str, float]:
         """The error of each bias that comes from having only so many catalogues."""
-        return {name: error / len(self.samples) ** 0.5 for name, error in self.errors.items()}
+        return {name: error / len(self.samples) ** 0.5 for name, error in self.spread.items()}
 
     @property
     def dilution(self) -> float:

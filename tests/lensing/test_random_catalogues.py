@@ -31,7 +31,7 @@ def test_no_systematics_no_bias(field):
     calibration = field.likelihood.calibrate(fit, only(), n=1000)
     for name, error in fit.errors.items():
         assert abs(calibration.bias[name]) < 0.15 * error
-        assert calibration.errors[name] == pytest.approx(error, rel=0.1)
+        assert calibration.spread[name] == pytest.approx(error, rel=0.1)
     assert stats.kstest(calibration.delta_ts, stats.chi2(2).cdf).pvalue > 0.01
     assert calibration.dilution == pytest.approx(1, abs=0.1)
     assert calibration.table()["result"][0].startswith(f"{fit.values['log_mass']:.2f} ")
@@ -74,7 +74,7 @@ def test_random_catalogues_agree_with_whole_simulations(survey):
         )
         fits.append(hl.LensingLikelihood(lenses, sources).fit(hl.PowerLaw()).values["log_mass"])
     calibration = likelihood.calibrate(fit, systematics, n=60)
-    error = calibration.errors["log_mass"] * np.sqrt(1 / 12 + 1 / 60)
+    error = calibration.spread["log_mass"] * np.sqrt(1 / 12 + 1 / 60)
     assert 13.5 - np.mean(fits) == pytest.approx(calibration.bias["log_mass"], abs=3 * error)
 
 
@@ -149,3 +149,12 @@ def test_misuse_is_refused(field, survey):
         field.likelihood.calibrate(field.likelihood.fit(MODEL), n=0)
     with pytest.raises(InputError, match="as a length"):
         hl.Systematics().offset_scale(field.lenses["ra", "dec", "z"])
+
+
+def test_errors_are_no_smaller_than_the_fits_own(field):
+    """A wide scatter about a weak fit gives the catalogues more signal than the data have."""
+    weak = field.likelihood.noise_free(field.likelihood.fit(MODEL).log_masses - 0.8)
+    fit = weak.fit(MODEL)
+    correction = weak.calibrate(fit, only(mass_scatter=0.7), n=128)
+    assert all(correction.errors[name] >= error for name, error in fit.errors.items())
+    assert all(correction.errors[name] >= spread for name, spread in correction.spread.items())
