@@ -8,8 +8,7 @@ import numpy as np
 from astropy.table import Table
 
 import halolib as hl
-from benchmarks.peers import Row, agree, row
-from benchmarks.timing import best_time
+from benchmarks.timing import Row, agree, best_time, row
 from halolib.catalogues import gama_galaxies, gama_groups, separation, unit_vectors
 from halolib.cosmology import (
     C_LIGHT,

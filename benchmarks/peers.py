@@ -10,28 +10,9 @@ from astropy.table import Table
 
 import halolib as hl
 from benchmarks.plain import PlainLikelihood
-from benchmarks.timing import best_time, duration, paper_sample, race
+from benchmarks.timing import Row, agree, best_time, paper_sample, race, row
 from halolib.catalogues.gama import gama_galaxies
 from halolib.catalogues.sources import source_arrays
-
-Row = dict[str, str]
-
-
-def row(work: str, peer: str, ours: float, theirs: float, agreement: str) -> Row:
-    return {
-        "work": work,
-        "against": peer,
-        "halolib": duration(ours),
-        "peer": duration(theirs),
-        "ratio": f"{theirs / ours:.3g}×" if theirs < 999 * ours else f"{theirs / ours:,.0f}×",
-        "agreement": agreement,
-    }
-
-
-def agree(difference: float, tolerance: float, text: str) -> str:
-    if not abs(difference) <= tolerance:
-        raise SystemExit(f"The answers differ: {text.format(abs(difference))}")
-    return text.format(abs(difference))
 
 
 def likelihood_rows(sample: hl.samples.LensSample, size: str) -> Iterator[Row]:

@@ -6,8 +6,7 @@ import numpy as np
 from astropy.cosmology import FlatLambdaCDM
 
 import halolib as hl
-from benchmarks.peers import Row, agree, row
-from benchmarks.timing import best_time, race
+from benchmarks.timing import Row, agree, best_time, race, row
 from halolib.halos import halo_bias
 from halolib.lensing import two_halo_excess_surface_density
 

@@ -12,8 +12,7 @@ import numpy as np
 from astropy.table import Table
 
 import halolib as hl
-from benchmarks.peers import Row, agree, row
-from benchmarks.timing import baseline
+from benchmarks.timing import Row, agree, baseline, row
 
 ROWS = 200_000
 

@@ -1,4 +1,4 @@
-"""What the sections share: a clock, and the sample that is the size of Han et al.'s."""
+"""What the sections share: a clock, a row of results, and a sample of Han et al.'s size."""
 
 import functools
 import os
@@ -64,3 +64,23 @@ def paper_sample(depth: int = 1) -> hl.samples.LensSample:
     sample = hl.samples.lens_sample("gama", n=depth * 560_000)
     rows = np.random.default_rng(0).choice(len(sample.lenses), 4500, replace=False)
     return replace(sample, lenses=sample.lenses[np.sort(rows)])
+
+
+Row = dict[str, str]
+
+
+def row(work: str, peer: str, ours: float, theirs: float, agreement: str) -> Row:
+    return {
+        "work": work,
+        "against": peer,
+        "halolib": duration(ours),
+        "peer": duration(theirs),
+        "ratio": f"{theirs / ours:.3g}×" if theirs < 999 * ours else f"{theirs / ours:,.0f}×",
+        "agreement": agreement,
+    }
+
+
+def agree(difference: float, tolerance: float, text: str) -> str:
+    if not abs(difference) <= tolerance:
+        raise SystemExit(f"The answers differ: {text.format(abs(difference))}")
+    return text.format(abs(difference))

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import halolib as hl
 from benchmarks import kids_file
-from benchmarks.peers import Row, agree, row
-from benchmarks.timing import best_time
+from benchmarks.timing import Row, agree, best_time, row
 
 #: Of which, as in KiDS-1000, a quarter are near GAMA's fields.
 ROWS = 6_100_000
