@@ -1,3 +1,4 @@
 - {min_members: 38}
 - {r_inner: 0.001, r_outer: 0.01}
 - {find: members}
+- {shapes: data/examples/simulated_members.csv}  # as in a build on a reader's shapes: unused
