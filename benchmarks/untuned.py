@@ -113,8 +113,7 @@ def lensing(scale: float) -> Iterator[tuple[str, Job]]:
     yield "compress them", lambda: hl.LensingLikelihood(lenses, sources)
     likelihood = hl.LensingLikelihood(lenses, sources)
     yield "fit a power law", lambda: likelihood.fit(model)
-    fit = likelihood.fit(model, as_limits=True)
-    yield "its limits", lambda: fit.limits(0.9)
+    yield "the same, with its limits", lambda: likelihood.fit(model, as_limits=True).limits(0.9)
     yield "the marginal fit", lambda: likelihood.marginalise(model)
     yield (
         "stack, with covariance and bootstrap",
@@ -147,7 +146,7 @@ def measure() -> Iterator[dict[str, str]]:
         for label, scale in SCALES.items():
             for jobs in reading(scale, Path(folder)), groups(scale, Path(folder)), lensing(scale):
                 for name, job in jobs:
-                    seconds = duration(best_time(job, 0.3, once=3 if scale > 1 else 1.5)[0])
+                    seconds = duration(best_time(job, 0.3, once=3 if scale > 1 else 20)[0])
                     rows.setdefault(name, {"work (usual size)": name})[label] = seconds
                     print(label, name, seconds, file=sys.stderr)
     yield from rows.values()
