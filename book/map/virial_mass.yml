@@ -96,7 +96,7 @@ errata:
   test: tests/groups/test_masses.py::test_the_same_group_has_the_same_mass_times_h
 - where: VK 3.1.2, App. A
   kind: ambiguity
-  what: The five rival forms and the bounds of the priors are not given, and the $\sigma$ of Eq. 13 is
+  what: The five rival forms are only named, the bounds of the priors are not given, and the $\sigma$ of Eq. 13 is
     not a fitted parameter.
   choice: Our own forms and bounds, printed in the chapter. $\sigma$ is the rms of the residuals at each
     step.
