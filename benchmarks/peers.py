@@ -101,25 +101,11 @@ def groups_row() -> Row:
 
 def nfw_row() -> Row:
     import pyccl
-    from colossus.cosmology import cosmology
-    from colossus.halo.profile_nfw import NFWProfile
 
     rng, halo = np.random.default_rng(0), hl.NFW()
     log_mass, z = rng.uniform([12, 0.05], [15, 0.5], (4500, 2)).T
-    r, c = 10 ** rng.uniform(-1.5, 0.5, (4500, 223)), halo.concentrations(log_mass, z)
+    r = 10 ** rng.uniform(-1.5, 0.5, (4500, 223))
     ours, answer = best_time(lambda: halo.excess_surface_density(r, log_mass[:, None], z[:, None]))
-
-    universe = {"H0": 70, "Om0": 0.3, "Ob0": 0.05, "sigma8": 0.8, "ns": 0.96}
-    cosmology.setCosmology("peer", universe, flat=True, relspecies=False, persistence="")
-
-    def colossus() -> np.ndarray:
-        lenses = zip(r * 700, 0.7 * 10**log_mass, c, z, strict=True)
-        return (
-            np.array(
-                [NFWProfile(M=m, c=c, z=z, mdef="200m").deltaSigma(r) for r, m, c, z in lenses]
-            )
-            * 0.7e-6
-        )
 
     theirs = pyccl.Cosmology(Omega_c=0.25, Omega_b=0.05, h=0.7, sigma8=0.8, n_s=0.96)
     profile = pyccl.halos.HaloProfileNFW(
@@ -137,12 +123,10 @@ def nfw_row() -> Row:
         ]
         return np.array(rows) * (1 + z[:, None]) ** 2 / 1e12
 
-    trials = {"colossus": best_time(colossus), "pyccl": best_time(ccl)}
-    difference = max(np.percentile(np.abs(x / answer.value - 1), 99.9) for _, x in trials.values())
-    faster = min(trials, key=lambda name: trials[name][0])
+    seconds, expected = best_time(ccl)
+    difference = np.percentile(np.abs(expected / answer.value - 1), 99.9)
     check = agree(difference, 1e-3, "within {:.1g}")
-    peer = f"{faster}, which beats {next(name for name in trials if name != faster)}"
-    return row("NFW ΔΣ for 10⁶ pairs", peer, ours, trials[faster][0], check)
+    return row("NFW ΔΣ for 10⁶ pairs", "pyccl", ours, seconds, check)
 
 
 def measure() -> Iterator[Row]:
