@@ -1,8 +1,6 @@
 """Fit and stack 50 million sources from a folder of tiles, in a process whose memory is watched."""
 
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,7 +11,7 @@ import astropy.units as u
 import numpy as np
 
 import halolib as hl
-from benchmarks.timing import duration
+from benchmarks.timing import duration, peak_gigabytes
 
 TILES, TILE_ROWS = 50, 1_000_000
 
@@ -39,15 +37,7 @@ def analyse(folder: Path) -> list[tuple[str, float, float, str]]:
 
     def done(name: str, result: str = "") -> None:
         nonlocal clock
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        steps.append(
-            (
-                name,
-                time.perf_counter() - clock,
-                peak / (1e9 if sys.platform == "darwin" else 1e6),
-                result,
-            )
-        )
+        steps.append((name, time.perf_counter() - clock, peak_gigabytes(), result))
         clock = time.perf_counter()
 
     lenses, sources = hl.read_lenses(folder / "lenses.ecsv"), hl.stream_sources(folder / "tiles")

@@ -84,3 +84,9 @@ def agree(difference: float, tolerance: float, text: str) -> str:
     if not abs(difference) <= tolerance:
         raise SystemExit(f"The answers differ: {text.format(abs(difference))}")
     return text.format(abs(difference))
+
+
+def peak_gigabytes() -> float:
+    """This process's peak memory, on Linux. `resource` would give its parent's, if larger."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9

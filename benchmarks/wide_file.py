@@ -10,7 +10,7 @@ from pathlib import Path
 
 import halolib as hl
 from benchmarks import kids_file
-from benchmarks.timing import Row, agree, best_time, row
+from benchmarks.timing import Row, agree, best_time, peak_gigabytes, row
 
 #: Of which, as in KiDS-1000, a quarter are near GAMA's fields.
 ROWS = 6_100_000
@@ -39,8 +39,7 @@ def from_disk(read: Callable[[Path], int], path: Path) -> tuple[float, int]:
 def peak_memory(path: Path) -> float:
     """The most that a new process holds while it reads the sky, in GB."""
     read_sky(path)
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e9
+    return peak_gigabytes()
 
 
 def measure() -> Iterator[Row]:
