@@ -8,9 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from halolib.arrays import Array
-
-Mask = NDArray[np.bool_]
+from halolib.arrays import Array, Mask
 
 NINES = (99, -99, 999, -999, 9999, -9999, 99999, -99999, 99.9, -99.9, 99.99, -99.99)
 USUAL = (0, -1, 9.99, 9.999, -9.99, *NINES)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from astropy.table import Column, Table
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.groups.accuracy import Intervals
@@ -22,7 +22,6 @@ from halolib.groups.formulae import (
     virial_coefficient,
 )
 from halolib.groups.group_tables import read_groups
-from halolib.groups.members import Mask
 from halolib.groups.schema import masked, property_at_h
 from halolib.halos import check_definition, convert_mass
 from halolib.paths import written_whole

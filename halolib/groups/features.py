@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.groups import surroundings
 from halolib.groups.estimators import INPUTS, Inputs
-from halolib.groups.members import Mask
 from halolib.groups.schema import log10
 
 #: The h at which properties are given to the network, and the log mass that its zero stands for.

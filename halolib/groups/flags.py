@@ -7,12 +7,11 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.catalogues.columns import floats
 from halolib.catalogues.group_ids import MAX_RADIUS, MAX_SIGMA, is_unbound
 from halolib.errors import HalolibWarning
 from halolib.groups.formulae import SIGMA_FLOOR
-from halolib.groups.members import Mask
 from halolib.halos import halo_radius
 
 #: Below this radius in Mpc the members overlap, and the correction of Eq. 9 runs away.

@@ -10,6 +10,7 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 
+from halolib.arrays import Mask
 from halolib.catalogues.cleaning import ColumnMap
 from halolib.catalogues.columns import floats
 from halolib.cosmology import cosmology_of
@@ -27,7 +28,6 @@ from halolib.groups.flags import as_text, group_flags, not_one_halo
 from halolib.groups.formulae import log_virial_mass
 from halolib.groups.group_tables import read_groups
 from halolib.groups.han import han_relations
-from halolib.groups.members import Mask
 from halolib.groups.recommended import NetworkEstimator, recommended_estimator
 from halolib.groups.schema import masked, metadata
 from halolib.halos import check_definition

@@ -8,7 +8,6 @@ from halolib.arrays import Array
 from halolib.catalogues.sky import coordinates, unit_vectors
 
 Index = NDArray[np.intp]
-Mask = NDArray[np.bool_]
 
 
 class Members:

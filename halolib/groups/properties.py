@@ -7,7 +7,7 @@ import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.catalogues.columns import floats
 from halolib.catalogues.readers import read_galaxies
 from halolib.catalogues.sky import coordinates, separation, unit_vectors
@@ -24,7 +24,6 @@ from halolib.errors import HalolibWarning, InputError
 from halolib.groups.core import find_core, peak_redshift
 from halolib.groups.members import (
     Index,
-    Mask,
     Members,
     gapper_dispersion,
     iterative_centre,

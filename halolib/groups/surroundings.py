@@ -11,11 +11,11 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import NDArray
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.catalogues.columns import floats
 from halolib.catalogues.sky import coordinates
 from halolib.cosmology import C_LIGHT, angular_diameter_distance, comoving_volume
-from halolib.groups.members import Index, Mask, Members
+from halolib.groups.members import Index, Members
 from halolib.groups.schema import DESCRIPTIONS
 from halolib.published.units import from_paper
 

@@ -7,7 +7,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.catalogues.cleaning import require
 from halolib.catalogues.columns import as_floats, floats, mass_definition
 from halolib.catalogues.readers import read_galaxies
@@ -16,7 +16,6 @@ from halolib.errors import HalolibWarning, InputError
 from halolib.groups.accuracy import LEAST_GROUPS
 from halolib.groups.estimators import INPUTS, Inputs, estimator_inputs
 from halolib.groups.group_tables import read_groups
-from halolib.groups.members import Mask
 from halolib.groups.properties import member_rows
 from halolib.halos import check_definition
 from halolib.published.units import to_paper
