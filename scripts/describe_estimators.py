@@ -67,17 +67,18 @@ def in_family() -> str:
 
 
 def rich_clusters() -> str:
-    """The shipped network on the richest haloes of small and of large fields."""
+    """The shipped network on the richest and the heaviest clusters of small and large fields."""
     scores = published_table("estimator_clusters")
     mocks = ("alder", "birch", "cedar")
+    cases = set(scores["choice", "area", "catalogue"].iterrows())
     rows = [
         [
-            f"{area} deg², {kind}",
-            *(cell(scores, universe=u, area=area, catalogue=kind) for u in mocks),
+            f"{choice.capitalize()}, {area} deg², {kind}",
+            *(cell(scores, universe=u, choice=choice, area=area, catalogue=kind) for u in mocks),
         ]
-        for area, kind in dict.fromkeys(scores["area", "catalogue"].iterrows())
+        for choice, area, kind in sorted(cases)
     ]
-    return markdown(["Field, catalogue", *(UNIVERSES[u] for u in mocks)], rows)
+    return markdown(["Clusters, field, catalogue", *(UNIVERSES[u] for u in mocks)], rows)
 
 
 def compared() -> str:

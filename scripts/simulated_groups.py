@@ -45,16 +45,24 @@ DEPTHS = (
     (17.77, (120, 180, 0, 25), 0.22),
     (19.8, (129, 153, -2, 3), 0.55),
     (21.2, (0, 6, -2, 2), 0.4),
-    # In small fields a cluster can raise the mean density against which it is judged.
-    *((limit, (0, 8, -4, 4), 0.13) for limit in (18, 18.5, 19, 19, 19.5, 19.5, 20, 20)),
 )
+#: Each mock is also seen in this many fields of random size and depth, each under other rules.
+VARIANTS = 40
+#: The standard deviation, among those, of the natural logarithm of each rule.
+SPREADS = {
+    "stellar_scatter": 0.4,
+    "cluster_slope": 0.2,
+    "satellites": 0.2,
+    "satellite_concentration": 0.3,
+    "velocity_bias": 0.06,
+}
 _OBSERVED = ("ra", "dec", "z", "mag", "log_stellar_mass", "velocity_error")
 _KNOWN = ("halo_id", "is_central", "log_m200c_true")
 
 
 @dataclass(frozen=True)
 class Cone:
-    """Galaxies with their haloes. A `benchmark` is also scored just as it is."""
+    """Galaxies with their haloes, to observe `turns` times. A `benchmark` is also scored as it is."""
 
     galaxies: Table
     survey: hl.Survey | None
@@ -62,6 +70,7 @@ class Cone:
     cosmology: FLRW
     benchmark: bool = False
     trained_on: bool = True
+    turns: int = 3
 
 
 def eco_boxes(folder: Path) -> dict[int, Table]:
@@ -117,6 +126,29 @@ def cones(universe: str) -> Iterator[Cone]:
             galaxies = cone.galaxies[[*_OBSERVED, *_KNOWN]]
             benchmark = survey.mag_limit in (19.2, 19.8)
             yield Cone(galaxies, survey, survey.footprint.area, cone.cosmology, benchmark)
+        rng = random_stream(SEED, f"varying {universe}")
+        for number in range(len(surveys), len(surveys) + VARIANTS):
+            yield variant(hl.mocks.MODELS[universe], SEED + number, rng)
+
+
+def variant(model: hl.mocks.Model, seed: int, rng: np.random.Generator) -> Cone:
+    """A field of 25–400 deg² in a universe that is like the `model`.
+
+    From a few fixed surveys the network would learn to tell which universe it is in, and so trust
+    a cluster's richness too much. In a small field a cluster also raises the mean density against
+    which it is judged.
+    """
+    rules = {name: getattr(model, name) * rng.lognormal(0, size) for name, size in SPREADS.items()}
+    side = 5 * 4 ** rng.random()
+    survey = replace(
+        hl.GAMA,
+        mag_limit=rng.uniform(17, 20.2),
+        footprint=hl.Footprint([(0, side, -side / 2, side / 2)]),
+        z_max=rng.uniform(0.07, 0.18),
+    )
+    cone = hl.mocks.light_cone(replace(model, **rules), survey, seed)
+    galaxies = cone.galaxies[[*_OBSERVED, *_KNOWN]]
+    return Cone(galaxies, survey, survey.footprint.area, cone.cosmology, turns=1)
 
 
 def observed(cone: Cone, rng: np.random.Generator) -> Table:
@@ -239,7 +271,7 @@ def rescaled(table: Table, rng: np.random.Generator) -> Table:
 
 
 def tables(cone: Cone, rng: np.random.Generator) -> Iterator[Table]:
-    """One cone's groups: as it is if it is a benchmark, and then observed three times over."""
+    """One cone's groups: as it is if it is a benchmark, and then observed with errors."""
     own_groups = "group_id" in cone.galaxies.colnames
     if cone.benchmark:
         found = cone.galaxies
@@ -249,7 +281,7 @@ def tables(cone: Cone, rng: np.random.Generator) -> Iterator[Table]:
             table = measured(cone, galaxies, kind)
             table["benchmark"] = True
             yield table[table["n_members"] > 1]
-    for turn in range(3 * (1 + own_groups) if cone.trained_on else 0):
+    for turn in range(cone.turns * (1 + own_groups) if cone.trained_on else 0):
         galaxies = observed(cone, rng)
         if cone.survey is not None and turn % 3 == 1:
             galaxies.remove_column("log_stellar_mass")

@@ -1,6 +1,7 @@
 """What the recommended estimator is told about a group: numbers near zero, or NaN if unknown.
 
-The distance is not among them, because a redshift means another depth in every survey.
+The distance is not among them, because a redshift means another depth in every survey. Nor is
+the survey's volume, from which a network takes a cluster in a small field for a nearby group.
 """
 
 from dataclasses import dataclass
@@ -57,7 +58,6 @@ FEATURES = {
     "near_velocity": Feature("near", 150, 50),
     "near_offset": Feature("near", 0.3, 0.1),
     "near_volume": Feature("near", 200),
-    "near_shell": Feature("near", 1e6, 1e3),
     "near_coverage": Feature("near", 1.2, 0.2),
     "near_weight_500": Feature("near_weight", 2, 0.1),
     "near_weight_1000": Feature("near_weight", 3, 0.1),

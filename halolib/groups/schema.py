@@ -56,14 +56,13 @@ DESCRIPTIONS = {
     "near_weight_1000": "The same for near_1000",
     "near_rival": "The same for the heaviest of near_outsiders",
     "near_volume": "Comoving volume for each galaxy of the catalogue, at the group's distance",
-    "near_shell": "Comoving volume over which that was measured",
     "near_coverage": "Share of the rim and of the depth of near_2000 that the catalogue covers",
 }
 #: The quantity, as `published.to_paper` names it, that each of these columns scales as.
 _SCALES_AS = {
     **dict.fromkeys(("r_core", "r_field", "near_offset"), "length"),
     **dict.fromkeys(("luminosity_core", "luminosity_brightest"), "luminosity"),
-    **dict.fromkeys(("near_volume", "near_shell"), "multiplicity_volume"),
+    "near_volume": "multiplicity_volume",
 }
 UNITS = {
     **dict.fromkeys(("sigma_core", "near_sigma", "near_velocity"), u.km / u.s),
@@ -75,7 +74,7 @@ UNITS = {
     "r_max": u.Mpc,
     "luminosity": u.Lsun,
     "multiplicity_volume": u.Mpc**3,
-    **dict.fromkeys(("near_volume", "near_shell"), u.Mpc**3),
+    "near_volume": u.Mpc**3,
 } | {
     axis + centre: u.deg
     for axis in ("ra", "dec")

@@ -144,7 +144,6 @@ def surroundings(
         "near_weight_1000": sums["weights"][:, 2] / heaviest,
         "near_rival": sums["rival"] / heaviest,
         "near_volume": cover.sky_fraction * shell / np.maximum(in_shell, 1),
-        "near_shell": cover.sky_fraction * shell,
         "near_coverage": outer[known] * (back - front) / (2 * DEPTHS[-1]),
     }
     for name, values in found.items():

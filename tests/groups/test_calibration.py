@@ -82,13 +82,16 @@ def test_recalibration_on_eco_beats_the_published_estimator(name, eco):
 
 @pytest.mark.parametrize(("membership", "goal"), [("found", 0.40), ("true", 0.225)])
 def test_combined_estimator_on_eco_boxes_left_out(membership, goal, eco, eco_groups):
-    """Only boxes that the shipped network, from which it starts, has not seen are scored."""
+    """It starts from the shipped network, so only boxes that this has not seen are used.
+
+    The others would be on both sides of the split that sets the intervals, and make them narrow.
+    """
     groups, parts = eco if membership == "true" else eco_groups(), []
+    groups = groups[groups["box"] >= 5004]
     for box in (5004, 5005, 5006):
         out = groups["box"] == box
         parts.append(hl.calibrate_combined(groups[~out], "log_m200c_true").predict(groups[out]))
     mass, low, high = (vstack(parts)["log_mass" + end] for end in ("", "_lo", "_hi"))
-    groups = groups[groups["box"] >= 5004]
     truth, n = groups["log_m200c_true"], groups["n_members"]
     poor, rich = n <= 4, n >= 10
     covered = [coverage(low[part], high[part], truth[part]) for part in (poor, rich)]
