@@ -62,7 +62,7 @@ _KNOWN = ("halo_id", "is_central", "log_m200c_true")
 
 @dataclass(frozen=True)
 class Cone:
-    """Galaxies with their haloes, to observe `turns` times. A `benchmark` is also scored as it is."""
+    """Galaxies with their haloes, to observe `turns` times. A `benchmark` is scored as it is."""
 
     galaxies: Table
     survey: hl.Survey | None
