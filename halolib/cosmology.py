@@ -68,7 +68,8 @@ def comoving_distance(z: ArrayLike, cosmology: FLRW) -> Array:
     log = np.log1p(z)
     position = log / _LOG_GRID[1]
     index = np.fmin(np.fmax(position, 0), len(table) - 2).astype(np.intp)
-    return log * (table[index] + np.diff(table)[index] * (position - index))
+    below, above = table.take(index), table[1:].take(index)
+    return log * (below + (above - below) * (position - index))
 
 
 def redshift_at_distance(distance: ArrayLike, cosmology: FLRW) -> Array:

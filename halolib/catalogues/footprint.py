@@ -151,7 +151,11 @@ class Footprint:
                 room = np.minimum(room, np.radians(north - height))
             if width < 360:
                 side = np.radians(np.minimum(np.minimum(along, width - along), 90))
-                room = np.minimum(room, np.arcsin(np.sin(side) * np.cos(np.radians(height))))
+                # Most points are plainly nearer to the top or the bottom, as sin x > x − x³/6.
+                narrowest = np.cos(np.radians(max(-south, north)))
+                near = np.flatnonzero(narrowest * side * (1 - side * side / 6) < room)
+                across = np.arcsin(np.sin(side[near]) * np.cos(np.radians(height[near])))
+                room[near] = np.minimum(room[near], across)
             result.put(inside, np.maximum(result.take(inside), room))
         return result
 

@@ -171,7 +171,9 @@ def read_lenses(
             clean_proxy(lenses, name)
     _refuse_log_luminosity(lenses)
     bins = group_ids.labels(lenses.columns.get("bin", np.zeros(len(lenses)))) + 1
-    repeats = {"repeated": near_repeats(lenses, _SAME_LENS, bins)}
+    repeats = {}
+    if lenses.meta.get("provenance") != "simulated":
+        repeats["repeated"] = near_repeats(lenses, _SAME_LENS, bins)
     place = ("ra", "dec", "z")
     lenses, report = drop_unusable(lenses, "lenses", chosen, place, (*place, "bin"), repeats)
     judge(report)

@@ -45,17 +45,17 @@ def catalogue_sums(table: Table) -> dict[str, Array]:
     """The sums behind a catalogue's means. Those of its parts add up to those of the whole."""
     e1, e2 = _corrected_shapes(table)
     weight = floats(table, "weight", default=1.0, copy=False)
-    sums: dict[str, Any] = {
-        "rows": np.array(len(table)),
-        "scatter": np.sum(weight * (e1**2 + e2**2) / 2),
-    }
-    if "sigma_e" in table.colnames:
+    sums: dict[str, Any] = {"rows": np.array(len(table))}
+    if "sigma_e" not in table.colnames:
+        sums["scatter"] = np.sum(weight * (e1**2 + e2**2) / 2)
+    elif not _noise_is_known(table):
         error = floats(table, "sigma_e", copy=False) ** 2
         trust = (0.1 + error) ** -2  # about the inverse variance, so that no outlier can rule
         sums["intrinsic"] = np.array([trust @ ((e1**2 + e2**2) / 2 - error), trust.sum()])
     if "z_err" in table.colnames:
         z_err = floats(table, "z_err", copy=False)
-        sums["z_err"] = np.array([np.nansum(z_err), np.isfinite(z_err).sum()])
+        known = np.isfinite(z_err)
+        sums["z_err"] = np.array([np.sum(z_err, where=known), np.count_nonzero(known)])
     if "nz" in table.meta:
         cell, size = _cells(table)
         sums["in_bin"] = np.bincount(cell, minlength=size)
@@ -64,7 +64,7 @@ def catalogue_sums(table: Table) -> dict[str, Array]:
         if "weight" not in table.colnames and "sigma_e" in table.colnames:
             weight = 1 / (
                 floats(table, "e_rms", default=table.meta["shape_noise"] or 0.3, copy=False) ** 2
-                + error
+                + floats(table, "sigma_e", copy=False) ** 2
             )
         for name, values in {"weight": np.ones(1), **calibration}.items():
             sums[name] = np.bincount(cell, weight * values, size)
@@ -81,7 +81,7 @@ def calibrated_arrays(table: Table) -> SourceArrays:
     meta, names = table.meta, set(table.colnames)
     sums = meta.get("sums") or catalogue_sums(table)
     noise = meta["shape_noise"]
-    noise_known = noise is not None or "e_rms" in names
+    noise_known = _noise_is_known(table)
     relative = "sigma_e" not in names and ("weight" in names or not noise_known)
     if relative:
         variance = sums["scatter"] / sums["rows"] / floats(table, "weight", default=1.0, copy=False)
@@ -121,7 +121,8 @@ def calibrated_arrays(table: Table) -> SourceArrays:
     else:
         z = _for_kernels(floats(table, "z", copy=False))
         if "z_err" in sums and sums["z_err"][1]:
-            z_err = np.nan_to_num(floats(table, "z_err", copy=False), nan=np.divide(*sums["z_err"]))
+            given = floats(table, "z_err", copy=False)
+            z_err = np.where(np.isnan(given), np.divide(*sums["z_err"]), given)
     e1, e2 = _corrected_shapes(table)
     sign_1, sign_2 = AXIS_SIGNS[meta["x_axis"]]
     return SourceArrays(
@@ -138,6 +139,10 @@ def calibrated_arrays(table: Table) -> SourceArrays:
         relative_weights=relative,
         kind=meta["kind"],
     )
+
+
+def _noise_is_known(table: Table) -> bool:
+    return table.meta["shape_noise"] is not None or "e_rms" in table.colnames
 
 
 def _for_kernels(values: Array) -> Array:

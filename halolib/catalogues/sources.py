@@ -10,6 +10,7 @@ import numpy as np
 from astropy.table import Table, vstack
 from tqdm import tqdm
 
+from halolib.arrays import Array
 from halolib.catalogues.checked import is_checked, remember
 from halolib.catalogues.cleaning import (
     ColumnMap,
@@ -129,6 +130,18 @@ def source_arrays(sources: Any) -> SourceArrays:
     if not (isinstance(sources, Table) and is_checked(sources, "sources", _conventions(sources))):
         sources = read_sources(sources)
     return calibrated_arrays(sources)
+
+
+def with_shapes(sources: Table, e1: Array, e2: Array) -> Table:
+    """A table that has been read, with other shapes. If they are sound, it needs no new check."""
+    changed = sources.copy(copy_data=False)
+    changed.replace_column("e1", e1, copy=False)
+    changed.replace_column("e2", e2, copy=False)
+    changed.meta = dict(sources.meta)
+    largest = _LARGEST[sources.meta["kind"]]
+    if np.all((np.abs(e1) < largest) & (np.abs(e2) < largest) & (e1 != 0)):
+        remember(changed, "sources", _conventions(changed))
+    return changed
 
 
 def _conventions(sources: Table) -> str:

@@ -116,8 +116,8 @@ def _check_coverage(ra: Array, dec: Array, area: float) -> None:
     """Warn if the galaxies fill far less sky than `area`, as a part of a built-in survey does."""
     cell = _GALAXIES_IN_CELL * area / len(ra)
     height = np.degrees(np.sin(np.radians(dec)))  # so that all cells have one area
-    corners = np.floor(np.column_stack([ra, height]) / np.sqrt(cell))
-    covered = cell * len(np.unique(corners, axis=0))
+    column, row = np.floor(np.array([ra, height]) / np.sqrt(cell))
+    covered = cell * len(np.unique(row * (column.max() + 1) + column))
     if covered < area / 2:
         message = (
             f"The galaxies cover at most {covered:,.0f} square degrees, not {area:,.0f}, so the "

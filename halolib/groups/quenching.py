@@ -18,7 +18,7 @@ from halolib.groups.schema import cosmology_metadata, masked
 
 _FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 _WIDEST = 3.0  # kernels grow by at most this factor
-_CHUNK = 20_000
+_CHUNK = 1000  # galaxies whose kernels fit in the processor's cache
 
 
 def group_members(

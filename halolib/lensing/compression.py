@@ -273,7 +273,9 @@ def compress(
             "No lens–source pair passes the cuts. Check that the two catalogues cover the same "
             "sky, and that sources lie more than Cuts.min_dz behind the lenses."
         )
-    blocks = layout.to_legendre.T @ blocks[used] @ layout.to_legendre
+    # One product of matrices takes every block from Legendre polynomials to the nodes.
+    to_nodes = np.kron(layout.to_legendre, layout.to_legendre)
+    blocks = (blocks[used].reshape(-1, len(to_nodes)) @ to_nodes).reshape(-1, *blocks.shape[1:])
     square = totals["ws2"].sum(axis=1)
     b, b_mirrored = totals["b"] @ layout.to_legendre
     return Compressed(

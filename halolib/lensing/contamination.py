@@ -10,7 +10,7 @@ from astropy.table import Table
 from halolib.arrays import Array
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
-from halolib.catalogues.sources import SourceArrays, read_sources, source_arrays
+from halolib.catalogues.sources import SourceArrays, source_arrays
 from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.lensing.cuts import Apertures
@@ -27,7 +27,9 @@ def _pair_counts(sources: SourceArrays, apertures: Apertures, radii: Array) -> A
         counts = np.zeros((len(apertures.z), len(radii) - 1))
         for pairs in Sky(chunk(), apertures).pairs():
             bins = np.digitize(pairs.geometry()[0] * pairs.repeat(apertures.distance), radii[1:-1])
-            np.add.at(counts, (pairs.repeat(np.arange(len(counts))), bins), 1)
+            run = counts[pairs.lenses]
+            first = np.repeat(np.arange(0, run.size, run.shape[1]), np.diff(pairs.start))
+            run += np.bincount(first + bins, minlength=run.size).reshape(run.shape)
         return counts
 
     return functools.reduce(np.add, ordered_map(count, source_chunks(sources)))
@@ -76,7 +78,7 @@ def source_excess(
     if len(radii) < 2 or radii[0] <= 0 or not np.all(np.diff(radii) > 0):
         raise InputError("edges must be two or more rising, positive radii.")
     apertures = Apertures.between(lenses, radii[0], radii[-1], cosmology_of(lenses), min_dz)
-    real = source_arrays(read_sources(sources))
+    real = source_arrays(sources)
     rows = np.flatnonzero(footprint.contains(real.ra, real.dec))
     if not len(rows) or oversample < 1:
         raise InputError("The footprint must hold some sources, and oversample be at least 1.")

@@ -1,6 +1,5 @@
 """The shear that a set of haloes puts on sources (Han's Eq. 13)."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,15 +10,18 @@ from numpy.typing import ArrayLike
 from halolib.arrays import Array
 from halolib.catalogues.columns import floats
 from halolib.catalogues.readers import read_lenses
-from halolib.catalogues.sources import SourceArrays, read_sources, source_arrays
+from halolib.catalogues.sources import SourceArrays, source_arrays
 from halolib.cosmology import cosmology_of
 from halolib.errors import InputError
 from halolib.halos import halo_radius
 from halolib.lensing.cuts import Apertures
-from halolib.lensing.engine.pairs import Pairs, Sky, split
+from halolib.lensing.engine.pairs import Pairs, Sky, source_bands, take
 from halolib.lensing.engine.parallel import ordered_map
 from halolib.lensing.engine.projection import add_shear, reduce_field
 from halolib.lensing.nfw import NFW, check_log_masses, nfw_table
+
+#: How far a halo's shear is followed, in units of its radius.
+REACH = 4.0
 
 
 def masses_for(lenses: Table, log_mass: ArrayLike) -> Array:
@@ -93,7 +95,7 @@ def shear_field(
     halo: NFW = NFW(),  # noqa: B008
     cosmology: FLRW | None = None,
     reduced_shear: bool = True,
-    reach: float = 4.0,
+    reach: float = REACH,
     saturation: float = 0.0,
 ) -> tuple[Array, Array, Array]:
     """The shear (g₁, g₂, with x east) and the convergence κ at each source.
@@ -121,17 +123,40 @@ def shear_field(
     -------
     g1, g2, kappa : numpy.ndarray
     """
-    lenses = read_lenses(lenses)
+    return field_of(
+        read_lenses(lenses),
+        log_mass,
+        sources if isinstance(sources, SourceArrays) else source_arrays(sources),
+        halo=halo,
+        cosmology=cosmology,
+        reduced_shear=reduced_shear,
+        reach=reach,
+        saturation=saturation,
+    )
+
+
+def field_of(
+    lenses: Table,
+    log_mass: ArrayLike,
+    sources: SourceArrays,
+    *,
+    halo: NFW = NFW(),  # noqa: B008
+    cosmology: FLRW | None = None,
+    reduced_shear: bool = True,
+    reach: float = REACH,
+    saturation: float = 0.0,
+) -> tuple[Array, Array, Array]:
+    """`shear_field`, for lenses that need no check."""
     cosmology = cosmology or cosmology_of(lenses)
-    if not isinstance(sources, SourceArrays):
-        sources = source_arrays(read_sources(sources))
     log_mass, z = masses_for(lenses, log_mass), floats(lenses, "z")
     outer = np.nan_to_num(reach * halo_radius(log_mass, z, cosmology, halo.definition))
     apertures = Apertures.between(lenses, 0.0, outer, cosmology)
     scales = halo.scales(log_mass, z, cosmology)
     haloes = Haloes.of(apertures, scales, apertures.vectors, halo.table.spline)
-    task = functools.partial(chunk_field, apertures, haloes)
-    field = np.concatenate(list(ordered_map(task, split(sources))))
+    bands, field = source_bands(sources), np.empty((len(sources.ra), 3))
+    parts = ordered_map(lambda rows: chunk_field(apertures, haloes, take(sources, rows)), bands)
+    for rows, part in zip(bands, parts, strict=True):
+        field[rows] = part
     if reduced_shear:
         reduce_field(field, saturation)
     return field[:, 0], field[:, 1], field[:, 2]

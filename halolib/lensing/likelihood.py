@@ -333,6 +333,8 @@ class LensingLikelihood(Likelihood):
         halo = replace(self.halo, concentration=concentration)
         sigma = halo.surface_density(inner, log_mass, apertures.z, self.cosmology).value
         strong = sigma * self.compressed.efficiency > MAX_CONVERGENCE
+        if not strong.any():
+            return
         v = self._node_values(log_mass)
         signal = np.sum(v * (self.compressed.matrix @ v), axis=1)
         if signal[strong].sum() > 0.05 * signal.sum():  # a stray lens in thousands moves nothing

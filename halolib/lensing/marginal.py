@@ -6,6 +6,7 @@ gives a smooth function to climb, and its curvature. Drawing the neighbours' mas
 posteriors instead (Gibbs sampling) gives the exact gradient, which sets the final values.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from astropy.table import Table
 from halolib.arrays import Array, Indices
 from halolib.errors import InputError
 from halolib.lensing.engine.newton import covariance_from, maximise
+from halolib.lensing.engine.parallel import ordered_map, thread_count
 from halolib.lensing.engine.sweeps import sweep
 from halolib.lensing.fitting import Estimate
 from halolib.lensing.problem import Problem
@@ -25,6 +27,7 @@ from halolib.seeds import random_stream
 MIN_SCATTER = 0.02
 
 _POINTS = 48
+_WORTH_A_THREAD = 1000  # lenses
 #: To measure a scatter, this many more lenses than parameters must share the signal.
 _SPARE_LENSES = 4
 
@@ -57,11 +60,17 @@ class MassGrids:
         self.blocks = problem.matrix.diagonal_blocks()
         mean, width, _ = self._prior(start)
         self.present = np.isfinite(problem.relation.predict(start[: len(problem.names)])[0])
-        self.grid, self.square = np.empty((2, len(b), _POINTS))
+        self.grid, self.square, self.probability = np.empty((3, len(b), _POINTS))
         # Sweeps wait on memory, so single precision is quicker.
         self.profiles: Any = np.empty((*b.shape, _POINTS), np.float32)
         self._regrid(np.arange(len(b)), mean - 7 * width, mean + 7 * width)
         self.v, self.log_z = np.zeros_like(b), np.zeros(len(b))
+        # Separate fields do not feel each other, so threads can sweep them side by side.
+        islands = problem.matrix.islands
+        threads = min(thread_count(), 1 + len(b) // _WORTH_A_THREAD)
+        even = np.linspace(0, len(b), threads + 1)
+        cuts = np.unique(islands[np.abs(islands - even[:, None]).argmin(axis=1)])
+        self._shares = list(itertools.pairwise(cuts.tolist()))
 
     def _prior(self, values: Array) -> tuple[Array, float, Array]:
         """The mean and width of each lens's prior in log mass, and the mean's derivatives."""
@@ -94,20 +103,28 @@ class MassGrids:
         cell = (self.grid[:, 1:2] - self.grid[:, :1]) / (width * np.sqrt(2 * np.pi))
         return np.log(cell) - (((self.grid - mean[:, None]) / width) ** 2 + self.square) / 2
 
-    def _sweep(self, own: Array, uniform: Array) -> None:
-        matrix = self.problem.matrix
-        sweep(
-            matrix.start,
-            matrix.columns,
-            matrix.values,
-            self.b,
-            self.profiles,
-            own,
-            uniform,
-            self.v,
-            self.log_z,
-            self.probability,
-        )
+    def _sweep(self, own: Array, uniform: Array) -> float:
+        """Update every lens once, and return the χ² of the change in their mean profiles."""
+        matrix, moved = self.problem.matrix, np.zeros(len(own))
+
+        def update(lenses: tuple[int, int]) -> None:
+            sweep(
+                *lenses,
+                matrix.start,
+                matrix.columns,
+                matrix.values,
+                self.b,
+                self.profiles,
+                own,
+                uniform,
+                self.v,
+                self.log_z,
+                self.probability,
+                moved,
+            )
+
+        list(ordered_map(update, self._shares))
+        return moved.sum()
 
     def _gradient(self, values: Array) -> Array:
         """∇ ln L, which is the posterior mean of ∇ ln prior."""
@@ -124,10 +141,7 @@ class MassGrids:
         for attempt in range(40):
             own = self._own(values)
             for _ in range(max(30, 10_000 // len(own))):
-                before, self.probability = self.v.copy(), np.zeros_like(own)
-                self._sweep(own, np.full(len(own), -1.0))
-                change = self.v - before
-                if np.einsum("lj,ljk,lk", change, self.blocks, change) < 1e-9:
+                if self._sweep(own, np.full(len(own), -1.0)) < 1e-9:
                     break
             if attempt == 39 or not self._follow():
                 break

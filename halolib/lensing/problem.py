@@ -146,14 +146,22 @@ class Problem:
         v = self.node_values(values, _STEP * np.vstack([0 * own[0], steps, -steps]))
         v = np.ascontiguousarray(v.transpose(1, 0, 2))
         centre, up, down = v[0], v[1 : 1 + len(steps)], v[1 + len(steps) :]
+        rates = (up[: len(own)] - down[: len(own)]) / (2 * _STEP)
         bends = (up + down - 2 * centre) / _STEP**2
 
-        # Each parameter moves one of a lens's own numbers, at the rate `chain`.
-        moves = np.append(np.zeros(count, int), np.arange(1, len(own)))
-        chain = np.ones((len(values), len(centre)))
-        chain[:count] = self.relation.predict(values[:count])[1].T
-        slopes = (up - down)[moves] * (chain[..., None] / (2 * _STEP))
-        expected, fisher = self.matrix @ centre, self.matrix.products(slopes)
+        # The relation's parameters all move a lens's mass, at the rates `chain`. Each of the others
+        # is one of its own numbers.
+        chain = np.ascontiguousarray(self.relation.predict(values[:count])[1].T)
+
+        def by_parameter(by_lens: Array) -> Array:
+            """Sum derivatives by a lens's own numbers, [own, lens], to those by the parameters."""
+            return np.append(chain @ by_lens[0], by_lens[1:].sum(axis=1))
+
+        fisher = np.empty((len(values), len(values)))
+        fisher[:count, :count] = self.matrix.chained(rates[0], chain)
+        for i, rate in enumerate(rates[1:], count):
+            fisher[i] = fisher[:, i] = by_parameter(np.sum(rates * (self.matrix @ rate), axis=2))
+        expected = self.matrix @ centre
         prior_height, prior_gradient, prior_hessian = self.prior(values)
 
         def expand(b: Array) -> Expansion:
@@ -162,9 +170,13 @@ class Problem:
             bend = own[..., None] * along[: len(own)]
             for (i, j), both in zip(twos, along[len(own) :], strict=True):
                 bend[i, j] = bend[j, i] = (both - along[i] - along[j]) / 2
-            hessian = fisher - np.einsum("pl,ql,pql->pq", chain, chain, bend[np.ix_(moves, moves)])
+            curvature = np.empty_like(fisher)
+            curvature[:count, :count] = (chain * bend[0, 0]) @ chain.T
+            for i, row in enumerate(bend[1:], count):
+                curvature[i] = curvature[:, i] = by_parameter(row)
             height = float(np.einsum("lk,lk", centre, b + residual) / 2)
-            gradient = np.einsum("plk,lk->p", slopes, residual)
+            gradient = by_parameter(np.einsum("clk,lk->cl", rates, residual))
+            hessian = fisher - curvature
             return height + prior_height, gradient + prior_gradient, hessian + prior_hessian
 
         return expand

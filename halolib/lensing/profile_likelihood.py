@@ -56,6 +56,9 @@ class _Matrix:
         columns = self.whitened(v)
         return columns.T @ columns
 
+    def chained(self, v: Array, chain: Array) -> Array:
+        return self.products(chain[..., None] * v)
+
     def __matmul__(self, v: Array) -> Array:
         return self.spread(self.whitened(v)[:, 0])
 

@@ -13,10 +13,10 @@ from halolib.catalogues.columns import floats
 from halolib.catalogues.footprint import Footprint
 from halolib.catalogues.readers import read_lenses
 from halolib.catalogues.response import AXIS_SIGNS, calibrated_arrays
-from halolib.catalogues.sources import read_sources
+from halolib.catalogues.sources import read_sources, with_shapes
 from halolib.cosmology import angular_diameter_distance, cosmology_of
 from halolib.errors import InputError
-from halolib.lensing.field import masses_for, shear_field
+from halolib.lensing.field import field_of, masses_for
 from halolib.lensing.imaging import IMAGING, BinnedImaging, Imaging
 from halolib.lensing.shapes import saturation
 from halolib.lensing.systematics import NO_SYSTEMATICS, Systematics
@@ -226,13 +226,13 @@ def _lensed(
     if systematics.blurs(given):
         errors = random_stream(seed, "true redshifts").standard_normal(len(sources))
         true = replace(given, z=np.asarray(given.z) + errors * np.asarray(given.z_err))
-    g1, g2, _ = shear_field(haloes, haloes["log_mass"], true, saturation=saturation(given), **field)
+    g1, g2, _ = field_of(haloes, haloes["log_mass"], true, saturation=saturation(given), **field)
     change1 = given.response * g1 - (0 if noise else given.e1)
     change2 = given.response * g2 - (0 if noise else given.e2)
     sign1, sign2 = AXIS_SIGNS[sources.meta["x_axis"]]
-    lensed = sources.copy(copy_data=False)
-    lensed.replace_column("e1", floats(sources, "e1") + sign1 * change1, copy=False)
-    lensed.replace_column("e2", floats(sources, "e2") + sign2 * change2, copy=False)
-    lensed.meta = sources.meta | {"provenance": "simulated"}
+    e1 = floats(sources, "e1", copy=False) + sign1 * change1
+    e2 = floats(sources, "e2", copy=False) + sign2 * change2
+    lensed = with_shapes(sources, e1, e2)
+    lensed.meta["provenance"] = "simulated"
     lensed.meta["predicted_rows"] = 0 if noise else len(lensed)  # these need no boost
     return lensed

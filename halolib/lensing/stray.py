@@ -16,18 +16,15 @@ from halolib.lensing.compression import Design, Layout
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.engine.pairs import Chunk, whole_pairs
 from halolib.lensing.engine.parallel import ordered_map
-from halolib.lensing.field import Haloes, chunk_field
+from halolib.lensing.field import REACH, Haloes, chunk_field
 from halolib.lensing.nfw import NFW
-
-#: How far a halo's shear is followed, in units of its radius.
-_REACH = 4
 
 
 def stray_b(layout: Layout, halo: NFW, chunks: list[Chunk], client: Any, log_mass: Array) -> Array:
     """The part of b that haloes of these masses give through pairs that fail the cuts."""
     cut = layout.apertures
     radius = halo_radius(log_mass, cut.z, cut.cosmology, halo.definition)
-    angle = np.minimum(_REACH * radius / np.maximum(cut.distance, 1e-9), 1) * (cut.z > 0)
+    angle = np.minimum(REACH * radius / np.maximum(cut.distance, 1e-9), 1) * (cut.z > 0)
     outer = np.fmax(angle, cut.outer)
     uncut = replace(cut, inner=np.zeros_like(outer), outer=outer, min_dz=0.0, footprint=None)
     scales = halo.scales(log_mass, cut.z, cut.cosmology)

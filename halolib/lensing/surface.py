@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from halolib.arrays import Array, Mask
+from halolib.lensing.engine.parallel import ordered_map, thread_count
 from halolib.lensing.problem import Problem
 from halolib.sampling import Posterior, sample_posterior
 from halolib.seeds import random_stream
@@ -28,6 +29,7 @@ PRIOR_MASSES = (9.0, 16.5)
 PRIOR_SPREAD = 3.0
 
 _OPEN = 10.0  # a limit further than this many dex of mass from the best fit is no limit
+_WORTH_THREADS = 10_000  # values of v
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class _Deflated:
     def products(self, v: Array) -> Array:
         along = np.einsum("plk,qlk->pq", v, self.pulls)
         return self.matrix.products(v) - along @ self.core @ along.T
+
+    def chained(self, v: Array, chain: Array) -> Array:
+        along = chain @ np.einsum("lk,qlk->lq", v, self.pulls)
+        return self.matrix.chained(v, chain) - along @ self.core @ along.T
 
     def __matmul__(self, v: Array) -> Array:
         return self.matrix @ v - np.tensordot(
@@ -180,10 +186,17 @@ class Surface:
         """Draw from the posterior."""
         problem, b = self._widened
 
+        def log_likelihoods(points: Array) -> list[float]:
+            return [problem.log_likelihood(b, point) / problem.noise_ratio for point in points]
+
+        # A small problem spends its time in Python, which threads cannot share.
+        threads = thread_count() if b.size > _WORTH_THREADS else 1
+
         def log_probability(points: Array) -> Array:
             total = self._log_prior(points)
-            for i in np.flatnonzero(np.isfinite(total)):
-                total[i] += problem.log_likelihood(b, points[i]) / problem.noise_ratio
+            allowed = np.isfinite(total)
+            shares = np.array_split(points[allowed], threads)
+            total[allowed] += np.concatenate(list(ordered_map(log_likelihoods, shares)))
             return total
 
         walkers = 8 + 4 * len(self.best)

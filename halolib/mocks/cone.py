@@ -139,6 +139,7 @@ def _tables(model: Model, survey: Survey, seed: int) -> tuple[Table, Table]:
     table = Table(
         {"halo_id": np.arange(len(n_members)) + 1, **haloes, "n_members": n_members},
         units={"ra": u.deg, "dec": u.deg},
+        meta={"provenance": "simulated"},
         copy=False,
     )
     return read_galaxies(Table(galaxies, meta={"provenance": "simulated"}, copy=False)), table

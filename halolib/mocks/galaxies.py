@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import least_squares
 
 from halolib import halos
 from halolib.arrays import Array
@@ -12,6 +11,7 @@ from halolib.cosmology import G
 from halolib.groups.mass_function import baldry_mass_function
 from halolib.mocks.structure import LARGEST_HALO, MASS_STEP, mass_bins
 from halolib.mocks.universes import BANDS, Model
+from halolib.paths import cached
 
 Columns = dict[str, NDArray]
 
@@ -34,8 +34,11 @@ def _richness(model: Model, log_host: Array) -> Array:
 
 
 @functools.cache
+@cached
 def _stellar_masses_at_knots(model: Model) -> Array:
     """Match abundances, with scatter: fit the relation that gives Baldry's mass function."""
+    from scipy.optimize import least_squares
+
     masses = mass_bins(SMALLEST_HALO)
     centrals = model.mass_function(masses, 0.1) * MASS_STEP
     edges = np.append(masses, masses[-1] + MASS_STEP) - MASS_STEP / 2
@@ -125,6 +128,7 @@ def populate(model: Model, log_m200m: Array, lightest: float, rng: np.random.Gen
 
 
 @functools.cache
+@cached
 def _brightest(model: Model, band: str) -> tuple[Array, Array]:
     """Log halo masses, and the magnitude that one in a thousand of their centrals outshines."""
     masses = np.arange(SMALLEST_HALO, 13.1, 0.25)

@@ -51,6 +51,7 @@ def _amplitude(model: Model) -> Array:
 
 
 @functools.lru_cache(maxsize=1)  # the fields of one shell come in a row
+@cached
 def _population(model: Model, lightest: float, z: float) -> tuple[Array, Array, Array]:
     """The mass function and bias in each of `mass_bins`, and the growth factor."""
     masses = mass_bins(lightest)
@@ -71,7 +72,8 @@ class CosmicWeb:
         modes = _amplitude(model) * fft.rfftn(rng.standard_normal((SIDE,) * 3, np.float32))
         field = fft.irfftn(modes).ravel()
         self.sigma = float(field.std())
-        level = (field / self.sigma - _LEVELS[0]) / (_LEVELS[1] - _LEVELS[0])
+        lowest, step = _LEVELS[0].item(), (_LEVELS[1] - _LEVELS[0]).item()  # keeps single precision
+        level = (field / self.sigma - lowest) / step
         self.level = np.clip(np.rint(level), 0, len(_LEVELS) - 1).astype(np.uint8)
         self.share = np.bincount(self.level, minlength=len(_LEVELS)) / SIDE**3
         axes = _wavenumbers()

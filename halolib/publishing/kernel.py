@@ -18,21 +18,24 @@ from halolib.publishing.pages import Notebook, Page, tagged, write_notebook
 
 logging.getLogger("papermill").setLevel(logging.CRITICAL)  # `execute` reports failures itself
 
-_THREAD_LIMITS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "RAYON_NUM_THREADS",
-    "LOKY_MAX_CPU_COUNT",
-)
+_THREAD_LIMITS = ("NUMBA_NUM_THREADS", "RAYON_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
+#: Settings that the user's own environment overrides.
+_TUNING = {
+    # The matrices are small, and these libraries' idle threads would spin on cores that ours need.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # glibc then reuses the memory of NumPy's temporary arrays, and takes it in large pages.
+    "GLIBC_TUNABLES": f"glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**27}:"
+    f"glibc.malloc.top_pad={2**24}:glibc.malloc.hugetlb=1",
+}
 
 # Imports and drawing make millions of objects that live on, and by default Python searches them
-# for garbage again and again. Nobody will debug this kernel, so it does without debugpy too.
+# for garbage again and again. Nobody types in this kernel, so it needs no debugger or completer.
 _LAUNCHER = """\
 import gc, sys
 gc.set_threshold(100_000)
-sys.modules["debugpy"] = None
+sys.modules["debugpy"] = sys.modules["jedi"] = None
 from ipykernel.kernelapp import launch_new_instance
 launch_new_instance()
 """
@@ -120,8 +123,8 @@ class Kernels:
         return executed
 
     def _environment(self, page: Page, results: Path, scratch: Path) -> dict[str, str]:
-        limits = {name: os.environ.get(name, str(self.threads)) for name in _THREAD_LIMITS}
-        return limits | {
+        defaults = _TUNING | dict.fromkeys(_THREAD_LIMITS, str(self.threads))
+        return {name: os.environ.get(name, value) for name, value in defaults.items()} | {
             "HALOLIB_RESULTS": str(results.resolve()),
             "HALOLIB_PARAMETERS": json.dumps({"chapter": page.path.stem} | page.values),
             "HALOLIB_DRAWINGS": str(scratch) if self.threads > 1 else "",

@@ -131,6 +131,42 @@ def _square(start: Indices, columns: Indices, values: Array, v: Array, nodes: tu
     return total
 
 
+@kernel
+def _chained(
+    start: Indices, columns: Indices, values: Array, v: Array, chain: Array, nodes: tuple
+) -> Array:
+    """Σ vₗᵀFₗₘvₘ chain[m] over the blocks of each lens l, indexed as `chain` is: [lens, p]."""
+    flat, terms, out = v.reshape(-1), np.empty(v.size), np.zeros_like(chain)
+    size = uint64(len(nodes))
+    for lens in range(len(v)):
+        low, count = start[lens], start[lens + 1] - start[lens]
+        for i in range(count):
+            product = 0.0
+            for k in range(len(nodes)):
+                product += v[lens, k] * values[k, low + i]
+            terms[i] = product
+        for block in range(count // size):
+            first, total = columns[low + block * size], 0.0
+            for k in range(len(nodes)):
+                total += terms[block * size + uint64(k)] * flat[first + uint64(k)]
+            for p in range(chain.shape[1]):
+                out[lens, p] += total * chain[first // size, p]
+    return out
+
+
+@kernel
+def _fill_rows(blocks: Array, order: Indices, mirrored: Indices, values: Array) -> None:
+    """Lay blocks side by side in this `order`, where those past the last are the `mirrored`."""
+    nodes = len(values)
+    for place, block in enumerate(order):
+        for j in range(nodes):
+            for k in range(nodes):
+                if block < len(blocks):
+                    values[j, place * nodes + k] = blocks[block, j, k]
+                else:
+                    values[j, place * nodes + k] = blocks[mirrored[block - len(blocks)], k, j]
+
+
 @dataclass(frozen=True)
 class BlockMatrix:
     """A symmetric matrix of K×K blocks, one row of blocks for each lens.
@@ -149,12 +185,11 @@ class BlockMatrix:
         """The matrix that has blocks[i] at (row[i], column[i]), and its transpose opposite."""
         k, mirror = blocks.shape[1], row != column
         row, column = np.append(row, column[mirror]), np.append(column, row[mirror])
-        blocks = blocks.astype(np.float32)
-        blocks = np.concatenate([blocks, blocks[mirror].transpose(0, 2, 1)])
-        order = np.lexsort((column, row != column, row))
+        order = np.argsort(row * (n_lenses + 1) + np.where(row == column, 0, column + 1))
         start = k * np.searchsorted(row[order], np.arange(n_lenses + 1))
         columns = (k * column[order, None] + np.arange(k)).ravel()
-        values = np.ascontiguousarray(blocks[order].transpose(1, 0, 2)).reshape(k, -1)
+        values = np.empty((k, len(columns)), np.float32)
+        _fill_rows(blocks, order, np.flatnonzero(mirror), values)
         return cls(start.astype(np.uint64), columns.astype(np.uint32), values)
 
     def diagonal_blocks(self) -> Array:
@@ -166,13 +201,14 @@ class BlockMatrix:
     @functools.cached_property
     def _triangle(self) -> "BlockMatrix":
         """The blocks on the diagonal, and twice those below it. It has the same vᵀF v."""
-        row = np.repeat(np.arange(len(self.start) - 1), np.diff(self.start).astype(int))
-        column = self.columns // len(self.values)
+        k = len(self.values)
+        first, column = (self.start // k).astype(int), self.columns[::k] // k
+        row = np.repeat(np.arange(len(first) - 1), np.diff(first))
         kept = np.flatnonzero(column <= row)
-        values = self.values.take(kept, axis=1) * (1 + (column < row))[kept].astype(np.float32)
-        return BlockMatrix(
-            kept.searchsorted(self.start).astype(np.uint64), self.columns[kept], values
-        )
+        values = self.values.reshape(k, -1, k).take(kept, axis=1).reshape(k, -1)
+        values *= np.repeat(np.where(column < row, 2, 1)[kept].astype(np.float32), k)
+        columns = self.columns.reshape(-1, k).take(kept, axis=0).ravel()
+        return BlockMatrix((k * kept.searchsorted(first)).astype(np.uint64), columns, values)
 
     def square(self, v: Array) -> float:
         """vᵀF v, for v indexed [lens, node]."""
@@ -183,6 +219,20 @@ class BlockMatrix:
         """The matrix of vₚᵀF v_q, for v indexed [p, lens, node]."""
         lopsided = np.einsum("plk,qlk->pq", v, self._triangle @ v)
         return (lopsided + lopsided.T) / 2
+
+    def chained(self, v: Array, chain: Array) -> Array:
+        """The `products` of v[lens, node] times each row of chain[p, lens], in one pass."""
+        t, v = self._triangle, np.ascontiguousarray(v)
+        by_lens = np.ascontiguousarray(chain.T)
+        lopsided = chain @ _chained(t.start, t.columns, t.values, v, by_lens, (0,) * v.shape[1])
+        return (lopsided + lopsided.T) / 2
+
+    @functools.cached_property
+    def islands(self) -> Indices:
+        """The lenses at which the matrix can be cut without parting two that share a block."""
+        k, lenses = len(self.values), len(self.start) - 1
+        furthest = np.maximum.accumulate(np.append(0, self.columns[::k] // k + 1))
+        return np.flatnonzero(furthest[self.start // k] <= np.arange(lenses + 1))
 
     def __matmul__(self, v: Array) -> Array:
         """F v, for v indexed [..., lens, node]."""

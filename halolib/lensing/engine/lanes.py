@@ -18,6 +18,7 @@ from halolib.arrays import Array, Indices
 from halolib.lensing.engine.pairs import arc_over_chord
 from halolib.lensing.engine.parallel import kernel
 from halolib.lensing.engine.projection import reduction
+from halolib.lensing.engine.sky_index import polynomial
 from halolib.seeds import random_stream
 
 LANES = 64
@@ -146,14 +147,6 @@ def ways_to_lenses(start: Indices, lens: Indices, sources: Array, lenses: Array)
 
 
 @kernel
-def _polynomial(coefficients: tuple[np.float32, ...], x: np.float32) -> np.float32:
-    total = coefficients[0]
-    for k in range(1, len(coefficients)):
-        total = total * x + coefficients[k]
-    return total
-
-
-@kernel
 def add_catalogues(
     sources: SourceRows,
     pairs: PairRows,
@@ -201,11 +194,11 @@ def add_catalogues(
                 x = np.sqrt(square) * haloes[lens, SHARPNESS, i]
                 x = min(max(x, float32(_X_MIN)), float32(_X_MAX))
                 height = max(efficiency + strength * row[_NEARER + i], zero)
-                height *= haloes[lens, AMPLITUDE, i] / _polynomial(profile.denominator, x)
-                tangential = height * _polynomial(profile.excess, x) / square
+                height *= haloes[lens, AMPLITUDE, i] / polynomial(profile.denominator, x)
+                tangential = height * polynomial(profile.excess, x) / square
                 row[_GAMMA1 + i] -= tangential * (dx * dx - dy * dy)
                 row[_GAMMA2 + i] -= tangential * (dx + dx) * dy
-                row[_KAPPA + i] += ratio * height * _polynomial(profile.sigma, x)
+                row[_KAPPA + i] += ratio * height * polynomial(profile.sigma, x)
 
         if reduced:
             for i in range(LANES):

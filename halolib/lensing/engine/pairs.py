@@ -16,7 +16,7 @@ from halolib.catalogues.streams import SourceStream
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.efficiency import bin_redshifts, lens_strength, mean_efficiency, nearness
 from halolib.lensing.engine.parallel import kernel
-from halolib.lensing.engine.sky_index import SkyIndex, south_to_north
+from halolib.lensing.engine.sky_index import SkyIndex, gather, south_to_north
 
 Sources: TypeAlias = Table | SourceStream
 Chunk = Callable[[], SourceArrays]
@@ -29,19 +29,17 @@ _PAIRS_IN_MEMORY = 2**21
 def take(sources: SourceArrays, rows: slice | Indices) -> SourceArrays:
     """Some rows of `sources`."""
     columns = {field.name: getattr(sources, field.name) for field in fields(sources)}
-    taken: dict[str, Any] = {k: v[rows] for k, v in columns.items() if isinstance(v, np.ndarray)}
+    taken: dict[str, Any] = {
+        name: values[rows] if isinstance(rows, slice) else gather(values, rows)
+        for name, values in columns.items()
+        if isinstance(values, np.ndarray)
+    }
     return replace(sources, **taken)
 
 
-def _part_count(rows: int) -> int:
-    """A number of parts that suits the cache and shares out evenly."""
-    return 4 * -(-rows // (4 * _CHUNK_ROWS)) if rows > 20_000 else 1
-
-
-def split(sources: SourceArrays, parts: int | None = None) -> list[SourceArrays]:
+def split(sources: SourceArrays, parts: int) -> list[SourceArrays]:
     """Equal runs of `sources`."""
     rows = len(sources.ra)
-    parts = parts or _part_count(rows)
     edges = [rows * part // parts for part in range(parts + 1)]
     return [take(sources, slice(*edges[part : part + 2])) for part in range(parts)]
 
@@ -56,36 +54,34 @@ def source_count(sources: SourceArrays | SourceStream) -> int:
     return len(sources if isinstance(sources, SourceStream) else sources.ra)
 
 
+def source_bands(sources: SourceArrays, shared: bool = True) -> list[Indices]:
+    """The rows in bands of declination, so that each is dense and meets few lenses.
+
+    They are small enough to be `shared` evenly among threads, or else as few as memory likes.
+    """
+    rows = len(sources.ra)
+    if shared and rows > 20_000:
+        return south_to_north(sources.dec, 4 * -(-rows // (4 * _CHUNK_ROWS)))
+    return south_to_north(sources.dec, 1 + rows // (4 * _CHUNK_ROWS))
+
+
 def source_chunks(
     sources: SourceArrays | SourceStream, client: Any = None, shared: bool = True
 ) -> list[Chunk]:
     """Calls that each return part of the sources. The parts depend on the catalogue alone.
 
-    They are small enough to be `shared` among threads, or else as few as memory likes. A table is
-    cut into bands of declination, so that each part is dense and meets few lenses. For a Dask
-    `client`, each call holds only its own rows.
+    A table is cut into its `source_bands`. For a Dask `client`, each call holds only its own rows.
     """
     if isinstance(sources, SourceStream):
         return [functools.partial(_load, chunk) for chunk in sources.chunks]
-    rows = len(sources.ra)
-    count = _part_count(rows) if shared else 1 + rows // (4 * _CHUNK_ROWS)
-    bands = np.array_split(south_to_north(sources.dec, 8 * count), count)
+    bands = source_bands(sources, shared)
     if client is None:
-        return [functools.partial(_band, sources, band) for band in bands]
-    return [functools.partial(take, _band(sources, band), slice(None)) for band in bands]
-
-
-def _band(sources: SourceArrays, rows: Indices) -> SourceArrays:
-    return take(sources, np.sort(rows))  # in their order in memory, which is the quickest
+        return [functools.partial(take, sources, band) for band in bands]
+    return [functools.partial(take, take(sources, band), slice(None)) for band in bands]
 
 
 def _load(chunk: Callable[[], Table]) -> SourceArrays:
     return source_arrays(chunk())
-
-
-@kernel
-def _gather(values: Array, index: Indices) -> Array:
-    return values[index]
 
 
 @kernel
@@ -183,7 +179,7 @@ class Pairs:
 
     @functools.cached_property
     def _points(self) -> list[Array]:
-        return [_gather(axis, self.source) for axis in self.sky.index.vectors]
+        return [gather(axis, self.source) for axis in self.sky.index.vectors]
 
     def repeat(self, values: NDArray) -> NDArray:
         """Spread one value for each of all the lenses over the pairs."""

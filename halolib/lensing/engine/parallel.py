@@ -8,7 +8,7 @@ import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -36,7 +36,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_count())
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], client: Any = None) -> Iterator[R]:
+def ordered_map(function: Callable[[T], R], items: Sequence[T], client: Any = None) -> Iterator[R]:
     """Yield `function(item)` for each item in order, with only a few results in memory at once.
 
     The work goes to the Dask `client` if there is one, and otherwise to this machine's threads.
@@ -47,7 +47,7 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], client: Any = No
         shared = client.submit(functools.partial, function, pure=False)
         submit = functools.partial(client.submit, _apply, shared, pure=False)
         window = 2 * max(sum(client.nthreads().values()), 1)
-    elif thread_count() > 1:
+    elif thread_count() > 1 and len(items) > 1:
         pool: Any = _pool(os.getpid())
         submit, window = functools.partial(pool.submit, function), thread_count() + 1
     else:

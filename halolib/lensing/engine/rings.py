@@ -20,12 +20,13 @@ from halolib.lensing.engine.sky_index import squared_chord
 #: What is summed for each lens and ring. The tangential sum is the first plus the second.
 FROM_E1, FROM_E2, CROSS, NORM, ANGLE, COUNT = range(6)
 
-SOURCES_IN_A_CELL = 112
+SOURCES_IN_A_CELL = 144
 # A cell is copied into rows of this length. Fixed rows of one array cannot overlap, which is what
 # the compiler must know to vectorise. The first nine are the sources', and the rest one lens's.
 _ROW, _LANES = 256, 8
 _X, _Y, _Z, _REDSHIFT, _REACH, _W_E1, _W_E2, _RESPONSE, _PLACE = range(0, 9 * _ROW, _ROW)
 _CHORD, _ARC, _S, _S_COS, _S_SIN, _END = range(9 * _ROW, 15 * _ROW, _ROW)
+_BALL = 12  # cell radii
 # The rows of the array of lenses.
 _LENS_X, _LENS_Y, _LENS_Z, _LENS_REACH, _LEAST_REDSHIFT, _STRENGTH, _NEARNESS, _SIGN = range(8)
 
@@ -40,6 +41,18 @@ def _enclosing_ball(cell: Array, count: int) -> tuple[float, float, float, float
             most, (cell[_X + i] - x) ** 2 + (cell[_Y + i] - y) ** 2 + (cell[_Z + i] - z) ** 2
         )
     return x, y, z, np.sqrt(most) + 1e-12
+
+
+@kernel
+def _list_lenses(lenses: Array, x: float, y: float, z: float, radius: float, out: Indices) -> int:
+    """List the lenses that reach within `radius` of (x, y, z), and return their number."""
+    count = 0
+    for lens in range(lenses.shape[1]):
+        apart = (lenses[_LENS_X, lens] - x) ** 2 + (lenses[_LENS_Y, lens] - y) ** 2
+        apart += (lenses[_LENS_Z, lens] - z) ** 2
+        out[count] = lens
+        count += apart <= (lenses[_LENS_REACH, lens] + radius) ** 2
+    return count
 
 
 @kernel
@@ -101,7 +114,9 @@ def _add_products(each: Array, touched: Mask, weight: Array, shared: Array) -> N
 @kernel
 def _add_cells(
     starts: Indices,
-    rows: Array,
+    points: Array,
+    shapes: tuple[Array, Array, Array],
+    place: Array,
     weight: Array,
     lenses: Array,
     edges: Array,
@@ -111,25 +126,37 @@ def _add_cells(
     shared: Array,
     mapped: Array,
 ) -> None:
-    cell, apart, furthest_left = np.zeros(_END), np.empty(lenses.shape[1]), np.empty(_ROW + 1)
+    cell, furthest_left = np.zeros(_END), np.empty(_ROW + 1)
+    e1, e2, response = shapes
+    # Neighbouring cells share a list of the lenses that reach a larger ball, which holds them all.
+    listed, n_listed = np.empty(lenses.shape[1], np.uint32), 0
+    ball_x = ball_y = ball_z = ball_radius = 0.0
     each, touched = np.zeros((len(shared), 2 * _ROW)), np.zeros(len(shared), np.bool_)
     for first, last in zip(starts[:-1], starts[1:]):  # noqa: B905, RUF007
-        for row in range(len(rows)):
+        for row in range(len(points)):
             for i in range(last - first):  # assigning a slice would take seconds to compile
-                cell[row * _ROW + i] = rows[row, first + i]
+                cell[row * _ROW + i] = points[row, uint64(first + i)]
+        for i in range(last - first):
+            s = uint64(first + i)
+            cell[_W_E1 + i], cell[_W_E2 + i] = weight[s] * e1[s], weight[s] * e2[s]
+            cell[_RESPONSE + i], cell[_PLACE + i] = weight[s] * response[s], place[s]
         x, y, z, radius = _enclosing_ball(cell, last - first)
         whole = -(-(last - first) // _LANES) * _LANES  # whole vectors, filled with sources to cut
         cell[_REACH + last - first : _REACH + whole] = 0
         furthest_left[last - first :] = -np.inf
         for i in range(last - first - 1, -1, -1):
             furthest_left[i] = max(furthest_left[i + 1], cell[_REDSHIFT + i])
-        most = 0
-        for lens in range(len(apart)):
-            apart[lens] = (lenses[_LENS_X, lens] - x) ** 2 + (lenses[_LENS_Y, lens] - y) ** 2
-            apart[lens] += (lenses[_LENS_Z, lens] - z) ** 2
+        off_centre = np.sqrt((x - ball_x) ** 2 + (y - ball_y) ** 2 + (z - ball_z) ** 2)
+        if off_centre + radius > ball_radius:
+            ball_x, ball_y, ball_z, ball_radius = x, y, z, _BALL * radius
+            n_listed = _list_lenses(lenses, x, y, z, ball_radius, listed)
 
-        for lens in range(len(apart)):
-            if apart[lens] > (lenses[_LENS_REACH, lens] + radius) ** 2:
+        most = 0
+        for n in range(n_listed):
+            lens = listed[n]
+            lx, ly, lz = lenses[_LENS_X, lens], lenses[_LENS_Y, lens], lenses[_LENS_Z, lens]
+            apart = (lx - x) ** 2 + (ly - y) ** 2 + (lz - z) ** 2
+            if apart > (lenses[_LENS_REACH, lens] + radius) ** 2:
                 continue
             count = 0
             while furthest_left[count] > lenses[_LEAST_REDSHIFT, lens]:
@@ -144,9 +171,8 @@ def _add_cells(
                 strength, q = lenses[_STRENGTH, lens], lenses[_NEARNESS, lens]
                 for i in range(count):
                     cell[_S + i] = strength * max(q - cell[_PLACE + i], 0.0)
-            lx, ly, lz = lenses[_LENS_X, lens], lenses[_LENS_Y, lens], lenses[_LENS_Z, lens]
             _measure(cell, count, lx, ly, lz, lenses[_LEAST_REDSHIFT, lens])
-            middle = np.sqrt(apart[lens])
+            middle = np.sqrt(apart)
             nearest, furthest = max(middle - radius, 0.0) ** 2, (middle + radius) ** 2
             for ring in range(len(shared) - 1, -1, -1):
                 inner, outer = edges[lens, ring], edges[lens, ring + 1]
@@ -195,7 +221,7 @@ def ring_sums(
     else:
         place, by_bin = sources.z_bin.astype(float), (sky.mean * scale[:, None]).take(near, axis=0)
     w, cells = sources.weight, sky.index.cells()
-    rows = np.vstack([points, w * sources.e1, w * sources.e2, w * sources.response, place])
+    shapes = sources.e1, sources.e2, sources.response
     lenses = np.vstack([a.vectors.T, reach, a.z + a.min_dz, sky.strength * scale, sky.q_lens, sign])
     edges = squared_chord(np.clip(angles[near], a.inner[near, None], a.outer[near, None]))
     crowded = [
@@ -207,7 +233,6 @@ def ring_sums(
     slot = np.zeros(len(w), np.uint32) if slot is None else slot
     sums, shared = np.zeros((len(near), rings, 6)), np.zeros((rings, rings))
     mapped = np.zeros((rings, slot.max() + 1, 2), np.float32)
-    _add_cells(
-        starts, rows, w, lenses.take(near, axis=1), edges, by_bin, slot, sums, shared, mapped
-    )
+    lenses = lenses.take(near, axis=1)
+    _add_cells(starts, points, shapes, place, w, lenses, edges, by_bin, slot, sums, shared, mapped)
     return RingSums(near, sums, shared, mapped.view(np.complex64)[:, 1:, 0])

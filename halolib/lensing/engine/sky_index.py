@@ -1,12 +1,14 @@
 """Find the points that lie in an annulus about each lens, anywhere on the sphere."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from halolib.arrays import Array, Indices
-from halolib.catalogues.sky import unit_vectors
 from halolib.lensing.engine.parallel import kernel
+
+_SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(10, -1, -1))
 
 
 @kernel
@@ -31,13 +33,46 @@ def _sort_into_cells(
 
 
 @kernel
-def _fill_vectors(ra: Array, dec: Array, points: Array) -> None:
-    """`unit_vectors` in the first three rows. The compiler gets each sine and cosine together."""
+def polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    """Horner's rule, with the highest power first."""
+    total = coefficients[0]
+    for k in range(1, len(coefficients)):
+        total = total * x + coefficients[k]
+    return total
+
+
+@kernel
+def _sine(angle: float) -> float:
+    """sin(angle) within π/2 of zero, to rounding. Unlike the library's, it vectorises."""
+    return angle * polynomial(_SINE_SERIES, angle * angle)
+
+
+@kernel
+def _fill_vectors(ra: Array, dec: Array, x: Array, y: Array, z: Array) -> None:
+    """The three components of `unit_vectors`."""
     for i in range(len(ra)):
-        along, up = np.radians(ra[i]), np.radians(dec[i])
-        points[0, i] = np.cos(up) * np.cos(along)
-        points[1, i] = np.cos(up) * np.sin(along)
-        points[2, i] = np.sin(up)
+        along = ra[i] - 360 * np.rint(ra[i] / 360)
+        cos_dec = _sine(np.radians(90 - abs(dec[i]))) + 1e-17  # even a pole has an east
+        x[i] = cos_dec * _sine(np.radians(90 - abs(along)))
+        y[i] = cos_dec * _sine(np.radians(np.copysign(90 - abs(90 - abs(along)), along)))
+        z[i] = _sine(np.radians(dec[i]))
+
+
+@kernel
+def _squared_chords(angle: Array) -> Array:
+    out = np.empty(len(angle))
+    for i in range(len(angle)):
+        out[i] = (2 * _sine(min(angle[i], np.pi) / 2)) ** 2
+    return out
+
+
+@kernel
+def gather(values: Array, index: Indices) -> Array:
+    """values[index], several times faster than NumPy, which checks each index."""
+    out = np.empty(len(index), values.dtype)
+    for i in range(len(index)):
+        out[i] = values[np.uint64(index[i])]
+    return out
 
 
 @kernel
@@ -54,17 +89,19 @@ def _select(
     """List each disc's points, from `first` until `found` may overflow. Return the next disc."""
     x, y, z, rank, reach = points[0], points[1], points[2], points[3], points[4]
     rows, count = (len(cell_start) - 2) // columns, np.uint64(0)
-    for lens in range(first, len(discs)):
+    for lens in range(first, discs.shape[1]):
         if count + len(x) > len(found):
             return lens
-        lx, ly, lz, ra, dec, height, width, inner, outer, min_rank = discs[lens]
+        lx, ly, lz, ra, dec, height, width, inner, outer, min_rank = discs[:, lens]
         lowest = max(int(np.floor((dec - height - grid[1]) / grid[2])), 0)
         highest = min(int(np.floor((dec + height - grid[1]) / grid[2])), rows - 1)
         done = -1  # the last column searched, so that no cell is searched twice
         for turn in (-360.0, 0.0, 360.0):
+            if lowest > highest or outer <= inner:
+                break
             left = max(int(np.floor((ra + turn - width - grid[0]) / grid[2])), done + 1)
             right = min(int(np.floor((ra + turn + width - grid[0]) / grid[2])), columns - 1)
-            if left > right or outer <= inner:
+            if left > right:
                 continue
             done = right
             for row in range(lowest, highest + 1):
@@ -76,20 +113,40 @@ def _select(
                     inside = (chord > inner) & (chord < outer) & (chord < reach[i])
                     count += np.uint64(inside & (rank[i] > min_rank))
         start[lens - first + 1] = count
-    return len(discs)
+    return discs.shape[1]
 
 
-def south_to_north(dec: Array, bands: int) -> Indices:
-    """The order of the points by `bands` of declination. Within a band it is unchanged."""
-    grid = np.array([0, dec.min(), (np.ptp(dec) + 1e-6) / bands])
-    return _sort_into_cells(
-        np.zeros(len(dec)), dec, np.arange(len(dec)), grid, 1, np.zeros(bands + 3, np.uint32)
-    )
+@kernel
+def _sort_into_bands(
+    dec: Array, south: float, step: float, band: Indices, start: Indices
+) -> Indices:
+    """A counting sort by the `band` of each `step` in declination, which fills in `start`."""
+    for value in dec:
+        start[band[int((value - south) / step)] + 2] += 1
+    for i in range(2, len(start)):
+        start[i] += start[i - 1]
+    order = np.empty(len(dec), np.int64)
+    for i, value in enumerate(dec):
+        place = band[int((value - south) / step)] + 1
+        order[start[place]] = i
+        start[place] += 1
+    return order
+
+
+def south_to_north(dec: Array, bands: int) -> list[Indices]:
+    """The rows of the points in at most so many `bands` of declination, of about equal numbers."""
+    south, steps = dec.min(), 2**14
+    step, some = (dec.max() - south + 1e-6) / steps, dec[:: 1 + len(dec) // 20_000]
+    edges = np.quantile(some, np.arange(1, bands) / bands)
+    band = np.searchsorted(edges, south + step * np.arange(steps))
+    start = np.zeros(bands + 2, np.int64)
+    order = _sort_into_bands(dec, south, step, band, start)
+    return [rows for rows in np.split(order, start[1:bands]) if len(rows)]
 
 
 def squared_chord(angle: Array) -> Array:
     """The squared distance between two unit vectors that are `angle` radians apart."""
-    return (2 * np.sin(np.minimum(angle, np.pi) / 2)) ** 2
+    return _squared_chords(np.ravel(angle).astype(float, copy=False)).reshape(np.shape(angle))
 
 
 class SkyIndex:
@@ -110,13 +167,17 @@ class SkyIndex:
         reach: Array | None = None,
         per_cell: int = 2,
     ) -> None:
-        width, height = np.ptp(ra) + 1e-6, np.ptp(dec) + 1e-6
+        west, south = ra.min(), dec.min()
+        width, height = ra.max() - west + 1e-6, dec.max() - south + 1e-6
         if per_cell > 2:  # separate fields leave most of the box empty
             some = slice(None, None, 1 + len(ra) // 20_000)
-            counts = np.histogram2d(ra[some], dec[some], 2 + int(len(ra[some]) ** 0.5 / 3))[0]
-            per_cell = max(int(per_cell * np.mean(counts > 0)), 2)
+            across = 2 + int(len(ra[some]) ** 0.5 / 3)
+            row = ((dec[some] - south) * (across / height)).astype(int)
+            column = ((ra[some] - west) * (across / width)).astype(int)
+            filled = np.count_nonzero(np.bincount(row * across + column)) / across**2
+            per_cell = max(int(per_cell * filled), 2)
         side = max(np.sqrt(per_cell * width * height / len(ra)), max(width, height) / len(ra))
-        self._grid = np.array([ra.min(), dec.min(), side])
+        self._grid = np.array([west, south, side])
         self._columns = int(width / side) + 1
         self._start = np.zeros((int(height / side) + 1) * self._columns + 2, np.uint32)
         given = np.arange(len(ra))
@@ -124,9 +185,10 @@ class SkyIndex:
             given = np.argsort((250 - 40 * np.minimum(rank, 6)).astype(np.uint8), kind="stable")
         self.order = _sort_into_cells(ra, dec, given, self._grid, self._columns, self._start)
         self.points = np.empty((5, len(ra)))
-        _fill_vectors(ra[self.order], dec[self.order], self.points)
-        self.points[3] = np.inf if rank is None else rank[self.order]
-        self.points[4] = np.inf if reach is None else squared_chord(reach[self.order])
+        x, y, z = self.vectors
+        _fill_vectors(gather(ra, self.order), gather(dec, self.order), x, y, z)
+        self.points[3] = np.inf if rank is None else gather(rank, self.order)
+        self.points[4] = np.inf if reach is None else squared_chord(gather(reach, self.order))
 
     @property
     def vectors(self) -> Array:
@@ -148,10 +210,12 @@ class SkyIndex:
             width = np.degrees(np.arcsin(np.sin(outer) / np.cos(np.radians(dec))))
         width = np.where(np.abs(dec) + np.degrees(outer) < 90, width, 180)  # it covers a pole
         low = np.full(len(ra), -1.0) if inner is None else squared_chord(inner)
-        limits = [ra, dec, np.degrees(outer), width, low, squared_chord(outer), min_rank]
-        discs, first = np.column_stack([unit_vectors(ra, dec), *limits]), 0
-        while first < len(discs):
-            start = np.empty(len(discs) - first + 1, np.uint32)
+        x, y, z = np.empty((3, len(ra)))
+        _fill_vectors(ra, dec, x, y, z)
+        limits = [np.degrees(outer), width, low, squared_chord(outer), min_rank]
+        discs, first = np.array([x, y, z, ra, dec, *limits]), 0
+        while first < len(ra):
+            start = np.empty(len(ra) - first + 1, np.uint32)
             start[0] = 0
             found = np.empty(batch + len(self.order), np.uint32)
             last = _select(

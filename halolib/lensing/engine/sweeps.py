@@ -19,6 +19,8 @@ def _falling_exp(x: float) -> float:
 
 @kernel
 def sweep(
+    first: int,
+    last: int,
     start: Indices,
     columns: Indices,
     values: Array,
@@ -29,16 +31,18 @@ def sweep(
     v: Array,
     log_z: Array,
     probability: Array,
+    moved: Array,
 ) -> None:
-    """Update each lens in turn from the others' profiles v, and add its posterior to `probability`.
+    """Update the lenses from `first` to `last` in turn, each from the others' profiles v.
 
-    Its own v becomes its posterior mean or, where `uniform` is not negative, a posterior draw.
+    Where `uniform` is negative, a lens's v becomes its posterior mean, `probability` its posterior,
+    and `moved` the χ² of that change. Elsewhere v is a draw, and the posterior is added.
     `own` is ln prior − vᵀFv/2 on its grid. `log_z` gets its share of the mean-field ln L.
     """
-    lenses, nodes, points = profiles.shape
+    _, nodes, points = profiles.shape
     flat, pull, p = v.reshape(-1), np.empty(nodes), np.empty(points)
-    gathered = np.empty(v.size)
-    for lens in range(lenses):
+    gathered, change = np.empty(v.size), np.empty(nodes)
+    for lens in range(first, last):
         low = min(start[lens] + uint64(nodes), start[lens + 1])  # past its own block
         count = start[lens + 1] - low
         for i in range(count):
@@ -60,9 +64,10 @@ def sweep(
             total += p[g]
         for g in range(points):
             p[g] /= total
-            probability[lens, g] += p[g]
 
         if uniform[lens] >= 0:
+            for g in range(points):
+                probability[lens, g] += p[g]
             drawn, below = 0, p[0]
             while below < uniform[lens] and drawn < points - 1:
                 drawn += 1
@@ -70,10 +75,17 @@ def sweep(
             for k in range(nodes):
                 v[lens, k] = profiles[lens, k, drawn]
             continue
+        for g in range(points):
+            probability[lens, g] = p[g]
         log_z[lens] = top + np.log(total)
         for k in range(nodes):
             mean = 0.0
             for g in range(points):
                 mean += p[g] * profiles[lens, k, g]
             log_z[lens] -= pull[k] * mean
-            v[lens, k] = mean
+            change[k], v[lens, k] = mean - v[lens, k], mean
+        total = 0.0
+        for k in range(nodes):
+            for i in range(low - start[lens]):
+                total += change[k] * values[k, start[lens] + i] * change[i]
+        moved[lens] = total
