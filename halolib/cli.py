@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 import warnings
@@ -46,6 +47,7 @@ def _helps() -> dict[str, str]:
 def main(argv: list[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     args = _parser()[0].parse_args(book.shielded(sys.argv[1:] if argv is None else argv))
+    gc.set_threshold(100_000)  # imports and Sphinx make millions of objects, and few are garbage
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", HalolibWarning)

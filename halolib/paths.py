@@ -43,6 +43,12 @@ def written_whole(path: Path) -> Iterator[Path]:
         partial.replace(path)
 
 
+def file_hash(path: Path) -> str:
+    """A file's SHA-256."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @functools.cache
 def code_version() -> str:
     """A hash of the library's source and published numbers."""

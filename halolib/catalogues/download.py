@@ -4,7 +4,6 @@ import ast
 import csv
 import email.utils
 import functools
-import hashlib
 import os
 import shutil
 import subprocess
@@ -15,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from halolib.paths import cache_folder, resource, written_whole
+from halolib.paths import cache_folder, file_hash, resource, written_whole
 
 _ATTEMPTS = 4
 #: In seconds: the first pause between attempts, which then doubles, and the most that we will wait.
@@ -44,11 +43,11 @@ def fetch(dataset: str, name: str) -> Path:
     if (folder := os.environ.get("HALOLIB_DATA")) and (
         local := Path(folder, dataset, name)
     ).exists():
-        if _sha256(local) != entry["sha256"]:
+        if file_hash(local) != entry["sha256"]:
             raise DownloadError(f"{local} is not the published file: its hash differs. Remove it.")
         return local
     path = cache_folder() / "data" / dataset / name
-    if path.is_file() and _sha256(path) == entry["sha256"]:
+    if path.is_file() and file_hash(path) == entry["sha256"]:
         return path
     try:
         _with_retries(_from_url if "://" in entry["source"] else _from_package, entry, path)
@@ -58,11 +57,6 @@ def fetch(dataset: str, name: str) -> Path:
             f"in DIR/{dataset}/ and pass --data DIR (or set HALOLIB_DATA)."
         ) from error
     return path
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _with_retries(download: Callable[..., None], entry: dict[str, str], path: Path) -> None:
@@ -157,7 +151,7 @@ def _from_package(entry: dict[str, str], path: Path) -> None:
             raise DownloadError("its hash is not the published package's") from error
         for file in root.rglob("*"):
             if listed := registry().get((entry["dataset"], file.name)):
-                if _sha256(file) != listed["sha256"]:
+                if file_hash(file) != listed["sha256"]:
                     raise DownloadError("its hash is not the published file's")
                 with written_whole(path.with_name(file.name)) as partial:
                     shutil.copyfile(file, partial)

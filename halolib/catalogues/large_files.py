@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import os
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count, pairwise
 from pathlib import Path
@@ -24,14 +25,19 @@ from halolib.catalogues.files import (
 from halolib.catalogues.text import simplified
 
 #: Rows of FITS pass through a buffer of this size, which stays in the processor's cache.
-_BUFFER_BYTES = 2**19
+_BUFFER_BYTES = 2**21
+_MOST_READERS = 4
 
 
 class LargeFile(Protocol):
-    """An open table with the columns `names`, stored in `blocks` of so many rows each."""
+    """An open table with the columns `names`, stored in `blocks` of so many rows each.
+
+    `readers` is how many threads may read it at once.
+    """
 
     names: list[str]
     blocks: list[int]
+    readers: int = 1
 
     def read(self, rows: slice, names: Sequence[str]) -> Table:
         """A range of rows of the columns `names`."""
@@ -100,9 +106,11 @@ def _fits_header(stream: Any, expected: Collection[str], table: Choice) -> fits.
     return None
 
 
-class _Fits:
+class _Fits(LargeFile):
     def __init__(self, stream: Any, header: fits.Header) -> None:
         self._stream, self._start = stream, stream.tell()
+        self._is_packed = isinstance(stream, gzip.GzipFile)
+        self.readers = 1 if self._is_packed else min(os.cpu_count() or 1, _MOST_READERS)
         self._meta = json.loads(header.get(META_KEYWORD, "{}"))
         self.blocks = [header["NAXIS2"]]
         header["NAXIS2"] = header["PCOUNT"] = 0
@@ -114,15 +122,22 @@ class _Fits:
         narrow = np.empty(rows.stop - rows.start, [(name, stored[name]) for name in names])
         buffer = np.empty(1 + _BUFFER_BYTES // stored.itemsize, stored)
         buffered, raw = buffer[list(names)], buffer.view(np.uint8)
-        self._stream.seek(self._start + rows.start * stored.itemsize)
-        for start in range(0, len(narrow), len(buffer)):
-            length = min(len(buffer), len(narrow) - start)
-            if self._stream.readinto(raw[: length * stored.itemsize]) < length * stored.itemsize:
-                raise EOFError("it ends early, as an unfinished download does.")
-            narrow[start : start + length] = buffered[:length]
+        with self._own_stream() as stream:
+            stream.seek(self._start + rows.start * stored.itemsize)
+            for start in range(0, len(narrow), len(buffer)):
+                length = min(len(buffer), len(narrow) - start)
+                if stream.readinto(raw[: length * stored.itemsize]) < length * stored.itemsize:
+                    raise EOFError("it ends early, as an unfinished download does.")
+                narrow[start : start + length] = buffered[:length]
 
         columns = [_decoded(narrow[name], self._columns[name]) for name in names]
         return Table(columns, names=names, meta=self._meta, copy=False)
+
+    def _own_stream(self) -> contextlib.AbstractContextManager[Any]:
+        """A stream that no other thread moves. A packed file must go on from where it is."""
+        if self._is_packed:
+            return contextlib.nullcontext(self._stream)
+        return Path(self._stream.name).open("rb")
 
 
 def _decoded(stored: np.ndarray, column: fits.Column) -> Column:
@@ -136,7 +151,7 @@ def _decoded(stored: np.ndarray, column: fits.Column) -> Column:
     return Column(values, unit=unit, copy=False)
 
 
-class _Parquet:
+class _Parquet(LargeFile):
     def __init__(self, stream: Any) -> None:
         import pyarrow.parquet
 
@@ -163,7 +178,7 @@ class _Parquet:
         return parquet_table(arrow.replace_schema_metadata(self._file.schema_arrow.metadata))
 
 
-class _Hdf5:
+class _Hdf5(LargeFile):
     """A dataset of records, as astropy writes, or a group with a dataset for each column."""
 
     def __init__(self, node: Any, names: list[str]) -> None:

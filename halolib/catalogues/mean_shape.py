@@ -31,11 +31,16 @@ class MeanShape:
         for total, values in zip(self._sums, (weight, weight * e1, weight * e2), strict=True):
             total += np.bincount(index, values, len(total))
 
-        some = table["ra", "dec"][:: 1 + len(table) // 20_000]
+        some = table[:: 1 + len(table) // 20_000]
         ra, dec = floats(some, "ra"), floats(some, "dec")
         placed = np.isfinite(ra) & (np.abs(dec) <= 90)
         height = np.degrees(1 + np.sin(np.radians(dec[placed])))
         self._sky[np.floor(ra[placed]).astype(int) % 360, height.astype(int)] = True
+
+    def merge(self, other: "MeanShape") -> None:
+        """Count the parts that the `other` has."""
+        self._sums += other._sums
+        self._sky |= other._sky
 
     def apply(self, table: Table) -> None:
         """Give rows that were read the columns ``c1`` and ``c2``, unless they have their own."""

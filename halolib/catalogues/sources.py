@@ -1,7 +1,7 @@
 """The reader for catalogues of galaxy shapes."""
 
 import os
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -272,36 +272,52 @@ class SourceReader:
             )
 
 
-def _parts(source: Any, reader: SourceReader) -> Iterator[Any]:
-    """A file's used columns, some rows at a time; or the source whole, if it cannot be split."""
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        with open_large(path, reader.expected, reader.table) as file:
-            if file:
-                names, ranges = reader.used_columns(file), row_ranges(file.blocks, _SCAN_ROWS)
-                for rows in tqdm(
-                    ranges, f"Reading {path.name}", delay=2, leave=False, disable=None
-                ):
-                    yield file.read(rows, names)
-                return
-    yield source
+@dataclass(frozen=True)
+class _Selection:
+    """What `SourceReader.named` gives for part of the sky, and the `mean` shape of all the sky."""
+
+    table: Table
+    chosen: dict[str, str]
+    preset: Preset
+    mean: MeanShape
+
+    @classmethod
+    def of(cls, source: Any, footprint: Footprint, reader: SourceReader) -> "_Selection":
+        table, chosen, preset = reader.named(source)
+        mean = MeanShape(preset)
+        mean.add(table)
+        table.keep_columns([name for name in table.colnames if name in (*chosen, "m_selection")])
+        ra, dec = floats(table, "ra", copy=False), floats(table, "dec", copy=False)
+        return cls(table[np.flatnonzero(footprint.contains(ra, dec))], chosen, preset, mean)
+
+
+def _selections(source: Any, footprint: Footprint, reader: SourceReader) -> list[_Selection]:
+    """One for each range of a file's rows; or one in all, if the source cannot be split."""
+    if not isinstance(source, str | os.PathLike):
+        return [_Selection.of(source, footprint, reader)]
+    path = Path(source).expanduser()
+    with open_large(path, reader.expected, reader.table) as file:
+        if file:
+            names, ranges = reader.used_columns(file), row_ranges(file.blocks, _SCAN_ROWS)
+
+            def select(rows: slice) -> _Selection:
+                return _Selection.of(file.read(rows, names), footprint, reader)
+
+            with ThreadPoolExecutor(file.readers) as pool:
+                parts, what = pool.map(select, ranges), f"Reading {path.name}"
+                return list(tqdm(parts, what, len(ranges), delay=2, leave=False, disable=None))
+    return [_Selection.of(source, footprint, reader)]
 
 
 def _within(
     footprint: Footprint, source: Any, reader: SourceReader
 ) -> tuple[Table, dict[str, str], Preset, MeanShape]:
     """What `SourceReader.named` gives, for part of the sky, and the mean shape of the whole."""
-    kept, mean = [], None
-    for part in _parts(source, reader):
-        table, chosen, preset = reader.named(part)
-        mean = mean or MeanShape(preset)
-        mean.add(table)
-        table.keep_columns([name for name in table.colnames if name in (*chosen, "m_selection")])
-        inside = footprint.contains(
-            floats(table, "ra", copy=False), floats(table, "dec", copy=False)
-        )
-        kept.append(table[np.flatnonzero(inside)])
-    if mean is None or not any(map(len, kept)):
+    first, *rest = _selections(source, footprint, reader)
+    for part in rest:
+        first.mean.merge(part.mean)
+    kept = [part.table for part in (first, *rest)]
+    if not any(map(len, kept)):
         raise InputError(
             f"No source lies in the sky that is needed, {footprint.summary}. "
             "Check that the shapes and the lenses cover the same fields."
@@ -311,7 +327,7 @@ def _within(
         table.meta = {}
     whole = vstack(kept)
     whole.meta = meta
-    return whole, chosen, preset, mean
+    return whole, first.chosen, first.preset, first.mean
 
 
 def _apply_preset(table: Table, preset: Preset) -> dict[str, np.ndarray]:

@@ -4,7 +4,6 @@ Files are made elsewhere and moved in only when all are ready. A hidden record i
 the hash of each file that was put there, so a file is replaced or removed only while it is ours.
 """
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -13,17 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from halolib.errors import InputError
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+from halolib.paths import file_hash
 
 
 def hashes(folder: Path) -> dict[str, str]:
     """The hash of each file under `folder`, by its relative path."""
     files = sorted(filter(Path.is_file, folder.rglob("*")))
-    return {file.relative_to(folder).as_posix(): _hash(file) for file in files}
+    return {file.relative_to(folder).as_posix(): file_hash(file) for file in files}
 
 
 @dataclass(frozen=True)
@@ -61,7 +56,7 @@ class Destination:
             return _Record(damaged=True)
 
     def _holds(self, name: str, *digests: str | None) -> bool:
-        return (self.folder / name).is_file() and _hash(self.folder / name) in digests
+        return (self.folder / name).is_file() and file_hash(self.folder / name) in digests
 
     def _is_input(self, path: Path) -> bool:
         return any(path.samefile(source) for source in self.inputs)

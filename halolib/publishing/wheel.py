@@ -15,6 +15,12 @@ _FILES = ("pyproject.toml", "README.md", "LICENSE", "_config.yml", "_toc.yml")
 _FOLDERS = ("book", "data", "notebooks", "tests")
 
 
+def sources() -> dict[str, Path]:
+    """The files and folders that a wheel is made from, by their places in its project."""
+    package = {"halolib": Path(halolib.__file__).parent}
+    return package | {name: resource(name) for name in (*_FILES, *_FOLDERS)}
+
+
 def write_wheel(folder: Path, *, solutions: bool = True) -> None:
     """Build the wheel in `folder`, with or without the solutions of the exercises."""
     from hatchling.builders.wheel import WheelBuilder
@@ -22,12 +28,11 @@ def write_wheel(folder: Path, *, solutions: bool = True) -> None:
     ignore = shutil.ignore_patterns("resources", "__pycache__", "results", ".*")
     with tempfile.TemporaryDirectory(prefix="halolib-") as temporary:
         project = Path(temporary)
-        folders = {name: resource(name) for name in _FOLDERS}
-        folders["halolib"] = Path(halolib.__file__).parent
-        for name, original in folders.items():
-            shutil.copytree(original, project / name, ignore=ignore, copy_function=shutil.copyfile)
-        for name in _FILES:
-            shutil.copyfile(resource(name), project / name)
+        for name, path in sources().items():
+            if path.is_dir():
+                shutil.copytree(path, project / name, ignore=ignore, copy_function=shutil.copyfile)
+            else:
+                shutil.copyfile(path, project / name)
         for path in () if solutions else project.glob("notebooks/*/*.ipynb"):
             notebook = read_notebook(path)
             notebook["cells"] = [cell for cell in notebook["cells"] if not tagged(cell, "solution")]

@@ -7,6 +7,7 @@ because numba cannot vectorise a loop that must allow for negative ones.
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import uint64
@@ -188,7 +189,7 @@ class BlockMatrix:
         order = np.argsort(row * (n_lenses + 1) + np.where(row == column, 0, column + 1))
         start = k * np.searchsorted(row[order], np.arange(n_lenses + 1))
         columns = (k * column[order, None] + np.arange(k)).ravel()
-        values = np.empty((k, len(columns)), np.float32)
+        values: Any = np.empty((k, len(columns)), np.float32)
         _fill_rows(blocks, order, np.flatnonzero(mirror), values)
         return cls(start.astype(np.uint64), columns.astype(np.uint32), values)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -33,8 +34,8 @@ def _sort_into_cells(
 
 
 @kernel
-def polynomial(coefficients: tuple[float, ...], x: float) -> float:
-    """Horner's rule, with the highest power first."""
+def polynomial(coefficients: tuple[Any, ...], x: Any) -> Any:
+    """Horner's rule, with the highest power first, in the precision that it is given."""
     total = coefficients[0]
     for k in range(1, len(coefficients)):
         total = total * x + coefficients[k]
