@@ -7,13 +7,13 @@ import io
 import os
 import pickle
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 _PACKAGE = Path(__file__).parent
 _CACHE_BYTES = 2 * 2**30
+_CHECKSUM_BYTES = 8
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -70,7 +70,7 @@ def cached(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
         call = (code_version(), function.__module__, function.__qualname__, args, kwargs)
-        entry = cache_folder() / "computed" / f"{_digest(call)}.zip"
+        entry = cache_folder() / "computed" / f"{_digest(call)}.pickle"
         with contextlib.suppress(Exception):  # damage can make unpickling raise anything
             return _load(entry)
         result = function(*args, **kwargs)
@@ -89,25 +89,35 @@ def _digest(call: object) -> str:
     return hashlib.sha256(pickled.getvalue()).hexdigest()[:32]
 
 
+def _checksum(file: io.BufferedIOBase) -> bytes:
+    """That of all but the first bytes of a cache entry, which are where it is kept."""
+    import xxhash
+
+    file.seek(_CHECKSUM_BYTES)
+    return hashlib.file_digest(file, xxhash.xxh3_64).digest()  # type: ignore[arg-type]
+
+
 def _load(entry: Path) -> Any:
-    with zipfile.ZipFile(entry) as archive, archive.open("result") as member:
-        result = pickle.load(member)
-        member.read()  # reaching the end tests the checksum
+    with entry.open("rb") as file:
+        if file.read(_CHECKSUM_BYTES) != _checksum(file):
+            raise ValueError(f"{entry} is damaged")
+        file.seek(_CHECKSUM_BYTES)
+        result = pickle.load(file)
     with contextlib.suppress(OSError):
         entry.touch()
     return result
 
 
 def _store(result: object, entry: Path) -> None:
-    with (
-        written_whole(entry) as partial,
-        zipfile.ZipFile(partial, "w") as archive,
-        archive.open("result", "w", force_zip64=True) as member,
-    ):
-        pickle.dump(result, member, pickle.HIGHEST_PROTOCOL)
-    newest_first = sorted(entry.parent.glob("*.zip"), key=os.path.getmtime, reverse=True)
+    with written_whole(entry) as partial, partial.open("w+b") as file:
+        file.seek(_CHECKSUM_BYTES)
+        pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
+        checksum = _checksum(file)
+        file.seek(0)
+        file.write(checksum)
+    newest_first = sorted(entry.parent.glob("[0-9a-f]*"), key=os.path.getmtime, reverse=True)
     total = 0
-    for file in newest_first:
-        total += file.stat().st_size
-        if total > _CACHE_BYTES and file != entry:
-            file.unlink()
+    for kept in newest_first:
+        total += kept.stat().st_size
+        if total > _CACHE_BYTES and kept != entry:
+            kept.unlink()

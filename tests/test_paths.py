@@ -34,7 +34,7 @@ def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch, damage):
         return np.arange(1000.0)
 
     numbers()
-    (entry,) = tmp_path.rglob("*.zip")
+    (entry,) = tmp_path.rglob("*.pickle")
     entry.write_bytes(damage(entry.read_bytes()))
     for _ in range(2):
         assert np.array_equal(numbers(), np.arange(1000))
@@ -47,4 +47,4 @@ def test_the_cache_keeps_to_its_size(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "_CACHE_BYTES", 20_000)
     for value in range(5):
         paths.cached(np.full)(1000, float(value))
-    assert len(list(tmp_path.rglob("*.zip"))) == 2
+    assert len(list(tmp_path.rglob("*.pickle"))) == 2

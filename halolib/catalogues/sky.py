@@ -48,9 +48,11 @@ def separation(a: Array, b: Array) -> Array:
 
 def offset(ra: ArrayLike, dec: ArrayLike, east: ArrayLike, north: ArrayLike) -> tuple[Array, Array]:
     """The position reached along a great circle by a step of (`east`, `north`) radians."""
-    ra, dec, east, north = np.broadcast_arrays(ra, dec, east, north)
-    angle = np.hypot(east, north)[..., None]
-    step = east[..., None] * unit_vectors(ra + 90, 0) + north[..., None] * unit_vectors(
-        ra, dec + 90
-    )
-    return coordinates(np.cos(angle) * unit_vectors(ra, dec) + np.sinc(angle / np.pi) * step)
+    angle = np.hypot(east, north)
+    ahead, sideways = np.cos(angle), np.sinc(angle / np.pi)
+    cos_dec, sin_dec = np.cos(np.radians(dec)), np.sin(np.radians(dec))
+    # In axes that are turned so that the start has an RA of zero.
+    x = ahead * cos_dec - sideways * north * sin_dec
+    y = sideways * east
+    z = ahead * sin_dec + sideways * north * cos_dec
+    return (ra + np.degrees(np.arctan2(y, x))) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))

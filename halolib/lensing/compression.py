@@ -11,7 +11,7 @@ evenly in ln r, and under that weight their interpolation error cancels to first
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,22 @@ class Layout:
         )
         larger, smaller = _overlaps(apertures, used, MAX_MATRIX_SIZE // nodes**2)
         return cls(apertures, (high + low) / 2, half_range, nodes, larger, smaller)
+
+    def take(self, lenses: Indices) -> tuple["Layout", Indices]:
+        """The layout of some `lenses`, given in rising order, and which blocks it keeps."""
+        place = np.full(len(self.middle), -1)
+        place[lenses] = np.arange(len(lenses))
+        larger, smaller = place[self.larger], place[self.smaller]
+        kept = np.flatnonzero((larger >= 0) & (smaller >= 0))
+        part = replace(
+            self,
+            apertures=self.apertures.take(lenses),
+            middle=self.middle[lenses],
+            half_range=self.half_range[lenses],
+            larger=larger[kept],
+            smaller=smaller[kept],
+        )
+        return part, kept
 
     @property
     def radii(self) -> Array:
@@ -196,52 +212,73 @@ def _add_moments(
 
 
 @dataclass(frozen=True)
-class _ChunkSums:
-    """One chunk's share of every sum, of the `blocks` that it has `touched`, and of the map."""
+class _LensSums:
+    """The sums that each lens has, with the lens first. `b` is indexed [lens, mirrored, order]."""
 
-    sums: dict[str, Any]
-    touched: Mask
+    b: Array
+    ws: Array
+    ws2: Array
+    ws3: Array
+    pairs: Indices
+
+    @classmethod
+    def zeros(cls, layout: Layout) -> "_LensSums":
+        n = len(layout.middle)
+        b = np.zeros((2, n, layout.nodes)).transpose(1, 0, 2)  # each half is contiguous
+        return cls(b, np.zeros(n), np.zeros((n, RINGS)), np.zeros(n), np.zeros(n, int))
+
+    def add(self, lenses: Indices, part: "_LensSums") -> None:
+        for name, total in vars(self).items():
+            total[lenses] += getattr(part, name)
+
+
+@dataclass(frozen=True)
+class _ChunkSums:
+    """One chunk's share of the `sums` of some `lenses`, of the `touched` blocks, and of the map."""
+
+    lenses: Indices
+    sums: _LensSums
+    touched: Indices
     blocks: Array
     maps: list[MapPart]
+    noise: NoiseSums
+    rows: int
+    saturation: float
 
 
-def _sum_chunk(layout: Layout, grid: SkyGrid | None, over_errors: bool, chunk: Chunk) -> _ChunkSums:
-    n, k = len(layout.middle), layout.nodes
+def _sum_chunk(whole: Layout, grid: SkyGrid | None, over_errors: bool, chunk: Chunk) -> _ChunkSums:
     sources = chunk()
-    sums: dict[str, Any] = {
-        "b": np.zeros((2, n, k)),
-        "ws": np.zeros(n),
-        "ws2": np.zeros((n, RINGS)),
-        "ws3": np.zeros(n),
-        "pairs": np.zeros(n, int),
-        "noise": NoiseSums.of(sources),
-        "rows": len(sources.ra),
-        "saturation": saturation(sources) * len(sources.ra),
-    }
-    blocks, touched = np.zeros((len(layout.larger), k, k)), np.zeros(len(layout.larger), bool)
-    maps = []
+    lenses = whole.apertures.reaching(sources.dec)
+    layout, numbers = whole.take(lenses)
+    sums, touched = _LensSums.zeros(layout), np.zeros(len(numbers), bool)
+    blocks, maps = np.zeros((len(numbers), layout.nodes, layout.nodes)), []
     for pairs in whole_pairs(sources, layout.apertures):
         s, s_kappa = pairs.efficiency_over_errors() if over_errors else pairs.efficiency()
         design, shapes = Design.of(layout, pairs, s), pairs.sky.sources
-        for b, sign in zip(sums["b"], (1, -1), strict=True):
+        for mirrored, sign in enumerate((1, -1)):
             whitened = [design.root_weight * shapes.e1, sign * design.root_weight * shapes.e2]
-            design.project(np.column_stack(whitened), b)
-        start, source, t, weight = (
-            pairs.start,
-            pairs.source,
-            design.t,
-            shapes.weight * shapes.response**2,
-        )
-        _add_moments(start, source, t, weight, s, s_kappa, sums["ws"], sums["ws2"], sums["ws3"])
-        sums["pairs"] += np.diff(start)
+            design.project(np.column_stack(whitened), sums.b[:, mirrored])
+        start, source, t = pairs.start, pairs.source, design.t
+        weight = shapes.weight * shapes.response**2
+        _add_moments(start, source, t, weight, s, s_kappa, sums.ws, sums.ws2, sums.ws3)
+        sums.pairs[:] += np.diff(start)
         a1, a2 = design.along
         add_blocks(
             layout.larger, layout.smaller, start, source, t, a1, a2, len(weight), blocks, touched
         )
         if grid:
             pixels, slot = grid.locate(pairs.sky.index.vectors)
-            maps.append(MapPart.of(pairs.sky, pixels, slot))
-    return _ChunkSums(sums, touched, blocks[touched], maps)
+            maps.append(MapPart.of(pairs.sky.sources, whole.apertures, pixels, slot))
+    return _ChunkSums(
+        lenses=lenses,
+        sums=sums,
+        touched=numbers[touched],
+        blocks=blocks[touched],
+        maps=maps,
+        noise=NoiseSums.of(sources),
+        rows=len(sources.ra),
+        saturation=saturation(sources),
+    )
 
 
 def compress(
@@ -257,14 +294,18 @@ def compress(
     With `over_errors`, s is averaged over each redshift's error.
     """
     blocks = np.zeros((len(layout.larger), layout.nodes, layout.nodes))
-    used, totals = np.zeros(len(blocks), bool), dict[str, Any]()
+    used, totals = np.zeros(len(blocks), bool), _LensSums.zeros(layout)
+    noise, rows, saturating = NoiseSums(), 0, 0.0
     task = functools.partial(
         _sum_chunk, layout, source_map.grid if source_map else None, over_errors
     )
     for part in ordered_map(task, chunks, client):
         blocks[part.touched] += part.blocks
-        used |= part.touched
-        totals = {name: totals[name] + x if totals else x for name, x in part.sums.items()}
+        used[part.touched] = True
+        totals.add(part.lenses, part.sums)
+        noise += part.noise
+        rows += part.rows
+        saturating += part.saturation * part.rows
         if source_map:
             for each in part.maps:
                 source_map.add(each)
@@ -276,16 +317,16 @@ def compress(
     # One product of matrices takes every block from Legendre polynomials to the nodes.
     to_nodes = np.kron(layout.to_legendre, layout.to_legendre)
     blocks = (blocks[used].reshape(-1, len(to_nodes)) @ to_nodes).reshape(-1, *blocks.shape[1:])
-    square = totals["ws2"].sum(axis=1)
-    b, b_mirrored = totals["b"] @ layout.to_legendre
+    square = totals.ws2.sum(axis=1)
+    b, b_mirrored = totals.b.transpose(1, 0, 2) @ layout.to_legendre
     return Compressed(
         b=b,
         b_mirrored=b_mirrored,
         matrix=BlockMatrix.of(blocks, layout.larger[used], layout.smaller[used], len(square)),
-        efficiency=totals["ws3"] / np.where(square > 0, square, 1),
-        n_pairs=totals["pairs"],
-        saturation=totals["saturation"] / totals["rows"],
-        noise_ratio=totals["noise"].ratio(source_map.lensed_share if source_map else 0),
-        sum_ws=totals["ws"],
-        sum_ws2=totals["ws2"],
+        efficiency=totals.ws3 / np.where(square > 0, square, 1),
+        n_pairs=totals.pairs,
+        saturation=saturating / rows,
+        noise_ratio=noise.ratio(source_map.lensed_share if source_map else 0),
+        sum_ws=totals.ws,
+        sum_ws2=totals.ws2,
     )

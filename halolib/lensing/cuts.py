@@ -66,6 +66,11 @@ class Apertures:
         taken = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **taken)
 
+    def reaching(self, dec: Array) -> Indices:
+        """The rows of the apertures that reach the band of declination that holds `dec`."""
+        gap = np.abs(self.dec - self.dec.clip(dec.min(initial=90), dec.max(initial=-90)))
+        return np.flatnonzero(np.radians(gap) <= self.outer)
+
     def followed_by(self, other: "Apertures") -> "Apertures":
         """These apertures, and then the `other` ones."""
         arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]

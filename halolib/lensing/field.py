@@ -7,7 +7,7 @@ from astropy.cosmology import FLRW
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Indices
 from halolib.catalogues.columns import floats
 from halolib.catalogues.readers import read_lenses
 from halolib.catalogues.sources import SourceArrays, source_arrays
@@ -151,11 +151,17 @@ def field_of(
     log_mass, z = masses_for(lenses, log_mass), floats(lenses, "z")
     outer = np.nan_to_num(reach * halo_radius(log_mass, z, cosmology, halo.definition))
     apertures = Apertures.between(lenses, 0.0, outer, cosmology)
-    scales = halo.scales(log_mass, z, cosmology)
-    haloes = Haloes.of(apertures, scales, apertures.vectors, halo.table.spline)
+    log_scale, amplitude = halo.scales(log_mass, z, cosmology)
+
+    def band_field(rows: Indices) -> Array:
+        band = take(sources, rows)
+        near = apertures.reaching(band.dec)
+        reaching, scales = apertures.take(near), (log_scale[near], amplitude[near])
+        haloes = Haloes.of(reaching, scales, reaching.vectors, halo.table.spline)
+        return chunk_field(reaching, haloes, band)
+
     bands, field = source_bands(sources), np.empty((len(sources.ra), 3))
-    parts = ordered_map(lambda rows: chunk_field(apertures, haloes, take(sources, rows)), bands)
-    for rows, part in zip(bands, parts, strict=True):
+    for rows, part in zip(bands, ordered_map(band_field, bands), strict=True):
         field[rows] = part
     if reduced_shear:
         reduce_field(field, saturation)

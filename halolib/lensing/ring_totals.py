@@ -48,7 +48,7 @@ def _sum_chunk(
     sky, part, slot = Sky(sources, rings.apertures, SOURCES_IN_A_CELL), None, None
     if grid:
         pixels, slot = grid.locate(sky.index.vectors)
-        part = MapPart.of(sky, pixels, slot)
+        part = MapPart.of(sky.sources, rings.apertures, pixels, slot)
     sums = ring_sums(sky, rings.angles, rings.scale, rings.sign, slot if map_weights else None)
     return sums, NoiseSums.of(sources), part
 

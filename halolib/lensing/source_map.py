@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from halolib.arrays import Array, Indices, Mask
+from halolib.catalogues.response import SourceArrays
 from halolib.lensing.cuts import Apertures
 from halolib.lensing.efficiency import Distributions, bin_redshifts, efficiency_at, mean_efficiency
 from halolib.lensing.engine.grid import MAX_PIXELS, SkyGrid
-from halolib.lensing.engine.pairs import Sky
 from halolib.lensing.engine.parallel import kernel
 
 #: Sources with their own redshifts are counted in these slices, and others in their bins.
@@ -70,13 +70,14 @@ class MapPart:
     nz: Distributions | None
 
     @classmethod
-    def of(cls, sky: Sky, pixels: Indices, slot: Indices) -> "MapPart":
+    def of(
+        cls, sources: SourceArrays, apertures: Apertures, pixels: Indices, slot: Indices
+    ) -> "MapPart":
         """Map a chunk that `SkyGrid.locate` has placed.
 
         Sources count as they do for a typical lens, so the map holds the shear that the lenses'
         own sources share, whatever its dependence on redshift.
         """
-        sources, apertures = sky.sources, sky.apertures
         some = np.quantile(apertures.z, [0.1, 0.3, 0.5, 0.7, 0.9])
         typical = _efficiencies(some, sources.nz, apertures).mean(axis=0)
         layer = np.asarray(sources.z_bin)

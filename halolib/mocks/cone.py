@@ -1,6 +1,5 @@
 """A mock universe as a survey sees it, and as it really is."""
 
-import itertools
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -23,7 +22,7 @@ from halolib.errors import InputError
 from halolib.groups.survey import GAMA, Survey
 from halolib.halos import convert_mass
 from halolib.mocks.galaxies import Columns, lightest_visible, orbits, populate
-from halolib.mocks.structure import MASS_STEP, CosmicWeb, mass_bins
+from halolib.mocks.structure import MASS_STEP, CosmicWeb, Shell, mass_bins, shells
 from halolib.mocks.universes import BANDS, MODELS, SELECTIONS, Model
 from halolib.paths import cached
 
@@ -118,10 +117,10 @@ def _tables(model: Model, survey: Survey, seed: int) -> tuple[Table, Table]:
     rng = np.random.default_rng([seed, *model.name.encode()])
     cosmology, web = model.cosmology, CosmicWeb(model, rng)
     end = float(comoving_distance(survey.z_max + _BEYOND, cosmology))
-    shells = itertools.pairwise(np.linspace(0, end, int(end / _SHELL) + 2))
     pieces = [
-        _shell(web, survey, Footprint([box]), near, far, rng)
-        for (near, far), box in itertools.product(shells, survey.fields.boxes)
+        _shell(web, survey, Footprint([box]), shell, rng)
+        for shell in shells(model, end, int(end / _SHELL) + 1)
+        for box in survey.fields.boxes
     ]
     first_rows = np.cumsum([0] + [len(haloes["z"]) for haloes, _ in pieces[:-1]])
     for first, (_, members) in zip(first_rows, pieces, strict=True):
@@ -149,16 +148,15 @@ def _shell(
     web: CosmicWeb,
     survey: Survey,
     field: Footprint,
-    near: float,
-    far: float,
+    shell: Shell,
     rng: np.random.Generator,
 ) -> tuple[Columns, Columns]:
-    """The haloes of one field between two distances, and their galaxies above the flux limit."""
+    """The haloes of one field of a `shell`, and their galaxies above the flux limit."""
     model, cosmology = web.model, web.model.cosmology
-    nearest = max(float(redshift_at_distance(near, cosmology)), Z_MIN)
+    nearest = max(float(redshift_at_distance(shell.near, cosmology)), Z_MIN)
     limit = float(survey.absolute_magnitude(survey.mag_limit, nearest, cosmology))
     lightest = lightest_visible(model, survey.band, limit)
-    haloes = web.haloes(field, near, far, min(lightest, COMPLETE_ABOVE), rng)
+    haloes = web.haloes(field, shell, min(lightest, COMPLETE_ABOVE), rng)
     members = populate(model, haloes["log_m200m"], lightest, rng)
     haloes["log_central_stellar_mass"] = members["log_stellar_mass"][members["is_central"]]
 

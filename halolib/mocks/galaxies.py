@@ -9,14 +9,12 @@ from halolib import halos
 from halolib.arrays import Array
 from halolib.cosmology import G
 from halolib.groups.mass_function import baldry_mass_function
-from halolib.mocks.structure import LARGEST_HALO, MASS_STEP, mass_bins
+from halolib.mocks.structure import LARGEST_HALO, MASS_STEP, SMALLEST_HALO, mass_bins
 from halolib.mocks.universes import BANDS, Model
 from halolib.paths import cached
 
 Columns = dict[str, NDArray]
 
-#: No lighter halo (log M200m) holds a galaxy.
-SMALLEST_HALO = 9.5
 _RICHNESS_SCATTER = 0.18  # in ln N at fixed halo mass, beyond Poisson
 _SUN_I = 4.58
 _KNOTS = np.array([SMALLEST_HALO, 10.5, 11.0, 11.4, 11.8, 12.2, 12.6, 13.0, LARGEST_HALO])

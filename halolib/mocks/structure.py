@@ -1,6 +1,7 @@
 """Haloes, drawn from the mass function and placed in a lognormal cosmic web."""
 
-import functools
+import itertools
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft
@@ -17,7 +18,8 @@ from halolib.paths import cached
 CELL = 4.0  # Mpc, comoving
 SIDE = 128  # cells; the box is periodic, and a cone crosses it at a random angle
 MASS_STEP = 0.05  # dex
-LARGEST_HALO = 15.8
+#: The range of log M200m of the haloes that hold galaxies.
+SMALLEST_HALO, LARGEST_HALO = 9.5, 15.8
 
 _LEVELS = np.linspace(-5, 5, 81)
 _SLOPES = np.linspace(0, 12, 200)
@@ -50,14 +52,31 @@ def _amplitude(model: Model) -> Array:
     return amplitude
 
 
-@functools.lru_cache(maxsize=1)  # the fields of one shell come in a row
+@dataclass(frozen=True)
+class Shell:
+    """The space between two comoving distances, with what theory says of it at its middle `z`.
+
+    `abundance` and `bias` have a value for each of `mass_bins`(`SMALLEST_HALO`).
+    """
+
+    near: float
+    far: float
+    z: float
+    growth: Array
+    abundance: Array
+    bias: Array
+
+
 @cached
-def _population(model: Model, lightest: float, z: float) -> tuple[Array, Array, Array]:
-    """The mass function and bias in each of `mass_bins`, and the growth factor."""
-    masses = mass_bins(lightest)
-    bias = halos.halo_bias(masses, z, model.cosmology, "200m", **model.spectrum)
-    growth = halos.growth_factor(z, model.cosmology, **model.spectrum)
-    return model.mass_function(masses, z), bias, growth
+def shells(model: Model, end: float, count: int) -> list[Shell]:
+    """So many shells of equal depth, out to `end`. They are the same for every seed."""
+    masses, cosmology, result = mass_bins(SMALLEST_HALO), model.cosmology, []
+    for near, far in itertools.pairwise(np.linspace(0, end, count + 1)):
+        z = float(redshift_at_distance((near + far) / 2, cosmology))
+        growth = halos.growth_factor(z, cosmology, **model.spectrum)
+        bias = halos.halo_bias(masses, z, cosmology, "200m", **model.spectrum)
+        result.append(Shell(near, far, z, growth, model.mass_function(masses, z), bias))
+    return result
 
 
 class CosmicWeb:
@@ -72,8 +91,7 @@ class CosmicWeb:
         modes = _amplitude(model) * fft.rfftn(rng.standard_normal((SIDE,) * 3, np.float32))
         field = fft.irfftn(modes).ravel()
         self.sigma = float(field.std())
-        lowest, step = _LEVELS[0].item(), (_LEVELS[1] - _LEVELS[0]).item()  # keeps single precision
-        level = (field / self.sigma - lowest) / step
+        level = (field / self.sigma - _LEVELS[0]) / (_LEVELS[1] - _LEVELS[0])
         self.level = np.clip(np.rint(level), 0, len(_LEVELS) - 1).astype(np.uint8)
         self.share = np.bincount(self.level, minlength=len(_LEVELS)) / SIDE**3
         axes = _wavenumbers()
@@ -95,14 +113,15 @@ class CosmicWeb:
         return self._tilted(np.interp(bias * self.sigma, self._mean_level, _SLOPES))
 
     def haloes(
-        self, field: Footprint, near: float, far: float, lightest: float, rng: np.random.Generator
+        self, field: Footprint, shell: Shell, lightest: float, rng: np.random.Generator
     ) -> dict[str, Array]:
-        """The haloes above log M200m = `lightest` in one `field`, between two comoving distances.
+        """The haloes above log M200m = `lightest` in one `field` of a `shell`.
 
         The volume is cut into equal cells in RA, sin Dec and distance³. `velocity` is the peculiar
         velocity along the line of sight in km/s, and `z` is the cosmological redshift.
         """
         model, cosmology = self.model, self.model.cosmology
+        near, far, z, growth = shell.near, shell.far, shell.z, shell.growth
         start, _, south, north = field.boxes[0]
         bottom, top = np.sin(np.radians([south, north]))
         width = field.area / np.degrees(top - bottom)
@@ -120,9 +139,8 @@ class CosmicWeb:
         level = self.level[cell.ravel()]
         cells_at = np.bincount(level, minlength=len(_LEVELS))
 
-        z = float(redshift_at_distance((near + far) / 2, cosmology))
         masses = mass_bins(lightest)
-        abundance, bias, growth = _population(model, lightest, z)
+        abundance, bias = shell.abundance[-len(masses) :], shell.bias[-len(masses) :]
         volume = field.sky_fraction * 4 / 3 * np.pi * (far**3 - near**3) / level.size
         mean = abundance * MASS_STEP * volume
         counts = rng.poisson(mean[:, None] * self._preference(bias * growth) * cells_at)

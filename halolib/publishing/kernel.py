@@ -7,10 +7,11 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
+from queue import Empty
 from typing import Any
 
 from halolib.publishing.drawer import Drawer
@@ -136,11 +137,23 @@ class Kernels:
 
     def _started(self, scratch: Path, environment: dict[str, str], at_end: ExitStack) -> Any:
         """The manager of a new kernel, which ignores the user's kernelspecs and stops `at_end`."""
+        from jupyter_client.asynchronous import AsyncKernelClient
         from jupyter_client.kernelspec import KernelSpec
         from jupyter_client.manager import AsyncKernelManager
         from jupyter_core.utils import run_sync
 
         options = ["-f", "{connection_file}", "--HistoryManager.enabled=False"]
+
+        class Client(AsyncKernelClient):
+            async def wait_for_ready(self, timeout: float | None = None) -> None:
+                """Wait for an answer on both channels. Jupyter's own then waits for silence too."""
+                while await self.is_alive():
+                    self.kernel_info()
+                    with suppress(Empty):
+                        await self.get_shell_msg(timeout=1)
+                        await self.get_iopub_msg(timeout=0.2)
+                        return
+                raise PageError("Python died before it could run the page.")
 
         class Manager(AsyncKernelManager):
             kernel_spec = KernelSpec(
@@ -156,7 +169,7 @@ class Kernels:
 
         # With private sockets, kernels cannot race for a port.
         sockets = {"transport": "ipc", "ip": str(scratch / "kernel")} if os.name == "posix" else {}
-        manager = Manager(**sockets)
+        manager = Manager(client_factory=Client, **sockets)
         self._managers.append(manager)
         run_sync(manager.start_kernel)()
         at_end.callback(run_sync(manager.shutdown_kernel), now=True)

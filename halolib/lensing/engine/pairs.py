@@ -232,13 +232,15 @@ def whole_pairs(sources: SourceArrays, apertures: Apertures) -> Iterator[Pairs]:
     """The pairs of all the lenses at once, for as many sources at a time as fit in memory."""
     if len(sources.ra) == 0:
         return
-    pairs = next(Sky(sources, apertures).pairs(max(_PAIRS_IN_MEMORY, 4 * len(apertures.z))))
-    done = pairs.lenses.stop / len(apertures.z)
-    if done == 1:
+    sky, lenses = Sky(sources, apertures), len(apertures.z)
+    none = Pairs(sky, slice(0, 0), np.zeros(1, np.uint32), np.zeros(0, np.uint32))
+    pairs = next(sky.pairs(max(_PAIRS_IN_MEMORY, 4 * lenses)), none)
+    if pairs.lenses.stop == lenses:
         yield pairs
         return
+    done = pairs.lenses.stop / lenses
     sources = pairs.sky.sources
-    del pairs
+    del sky, none, pairs
     for part in split(sources, min(int(np.clip(1.3 / done, 2, 16)), len(sources.ra))):
         yield from whole_pairs(part, apertures)
 
