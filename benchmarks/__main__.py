@@ -16,6 +16,7 @@ TABLES = {
     "peers": ["peers", "profiles", "clusters", "reading", "wide_file"],
     "commands": ["commands"],
     "untuned": ["untuned"],
+    "chapters": ["chapters"],
     "scale": ["scale"],
     "validation": ["validation"],
     "noise": ["validation_noise"],
@@ -32,7 +33,7 @@ def markdown(rows: list[dict[str, str]]) -> str:
     lines = [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]
     machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    unbroken = re.sub(r"(\d) (ms|s|min|GB)\b", r"\1&nbsp;\2", table)
+    unbroken = re.sub(r"(\d) (ms|s|min|MB|GB)\b", r"\1&nbsp;\2", table)
     return f"{unbroken}\nMeasured on {machine}.\n"
 
 

@@ -40,11 +40,11 @@ class Copy:
     def chapters(self) -> list[str]:
         return sorted(notebook.stem for notebook in self.source.glob("notebooks/*/*.ipynb"))
 
-    def rerun(self, chapter: str) -> float:
-        """The time of a chapter with a new seed, or with another change if it draws nothing."""
+    def rerun(self, chapter: str, seed: int) -> float:
+        """The time of a chapter with a new seed, or out of the cache if it draws nothing."""
         (notebook,) = self.source.glob(f"notebooks/*/{chapter}.ipynb")
         if '"seed = ' in notebook.read_text("utf-8"):
-            return self.time("run", chapter, "-p", "seed", "3", "-o", chapter)
+            return self.time("run", chapter, "-p", "seed", str(seed), "-o", chapter)
         for executed in (self.folder / "cache" / "pages" / chapter).glob("*/page.ipynb"):
             executed.unlink()
         return self.time("run", chapter, "-o", chapter)
@@ -78,9 +78,10 @@ def measure() -> Iterator[dict[str, str]]:
         yield both("`halolib masses` on GAMA, from CSV to ECSV", *masses, repeats=2)
 
         released = {}
-        for chapter in new.chapters():
-            now = new.rerun(chapter)
-            before = old.rerun(chapter) if chapter in old.chapters() else None
+        # No two share a seed, so that none finds the mocks of another in the cache.
+        for seed, chapter in enumerate(new.chapters(), 101):
+            now = new.rerun(chapter, seed)
+            before = old.rerun(chapter, seed) if chapter in old.chapters() else None
             if before:
                 released[chapter] = now, before
             yield row(f"`halolib run {chapter}`", now, before)

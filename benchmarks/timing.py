@@ -5,8 +5,8 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +77,37 @@ def row(work: str, peer: str, ours: float, theirs: float, agreement: str) -> Row
         "peer": duration(theirs),
         "ratio": f"{theirs / ours:.3g}×" if theirs < 999 * ours else f"{theirs / ours:,.0f}×",
         "agreement": agreement,
+    }
+
+
+#: The sizes at which work is timed, over its usual one.
+SCALES = (0.01, 1, 10)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The time that some work took, its peak memory in bytes, and whether it ended in a refusal."""
+
+    seconds: float
+    memory: float
+    refused: bool = False
+
+    def __str__(self) -> str:
+        megabytes = self.memory / 1e6
+        size = f"{megabytes:,.0f}" if megabytes > 10 else f"{megabytes:.2g}"
+        return f"{duration(self.seconds)}, {size} MB" + " (refused)" * self.refused
+
+
+def growth_row(work: str, costs: Sequence[Cost]) -> Row:
+    """The `costs` at each of the `SCALES`, and the factors by which the last exceeds the usual."""
+    tiny, usual, large = costs
+    growth = f"{large.seconds / usual.seconds:.1f}×, {large.memory / usual.memory:.1f}×"
+    return {
+        "work (usual size)": work,
+        "÷ 100": str(tiny),
+        "usual": str(usual),
+        "× 10": str(large),
+        "growth": growth,
     }
 
 

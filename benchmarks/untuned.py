@@ -1,8 +1,8 @@
-"""Every other piece of work, on a tiny input, a usual one and ten times that."""
+"""Every other piece of work in Python, on a tiny input, a usual one and ten times that."""
 
-import subprocess
 import sys
 import tempfile
+import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -11,11 +11,10 @@ import numpy as np
 from astropy.table import Table
 
 import halolib as hl
-from benchmarks.timing import best_time, duration
+from benchmarks.timing import SCALES, Cost, best_time, growth_row
 from halolib.groups import quenched_fraction
 from halolib.lensing import unlensed_sources
 
-SCALES = {"tiny (÷ 100)": 0.01, "usual": 1, "× 10": 10}
 EDGES = np.geomspace(0.07, 7, 16) * u.Mpc
 Job = Callable[[], object]
 
@@ -38,12 +37,7 @@ def reading(scale: float, folder: Path) -> Iterator[tuple[str, Job]]:
         )
 
 
-def halolib(*arguments: object) -> None:
-    command = [Path(sys.executable).with_name("halolib"), *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True)
-
-
-def groups(scale: float, folder: Path) -> Iterator[tuple[str, Job]]:
+def groups(scale: float) -> Iterator[tuple[str, Job]]:
     seeds = iter(np.random.default_rng().integers(2**31, size=1000).tolist())  # so none is cached
 
     def cone() -> hl.mocks.LightCone:
@@ -67,19 +61,6 @@ def groups(scale: float, folder: Path) -> Iterator[tuple[str, Job]]:
         lambda: hl.find_members(mock.galaxies, centres),
     )
 
-    file = folder / "survey.fits"
-    hl.write_table(mock.galaxies["group_id", "ra", "dec", "z", "mag", "log_stellar_mass"], file)
-    survey = "--area", 180 * scale, "--mag-limit", 19.4
-    yield (
-        "`halolib masses --find-groups` on it",
-        lambda: halolib("masses", file, "--find-groups", *survey, "-o", folder / "masses.ecsv"),
-    )
-
-    def report() -> None:
-        file.touch()  # so that the page is not found in the cache
-        halolib("run", "your_catalogue", "-p", "galaxies", file, "-o", folder / "report")
-
-    yield "`halolib run your_catalogue` on it", report
     table["truth"] = mock.galaxies["log_m200c_true"][table["central_row"]]
     table = table[np.random.default_rng(0).integers(len(table), size=int(10_000 * scale))]
     yield "virial calibration by MCMC, 10,000 groups", lambda: hl.calibrate_virial(table, "truth")
@@ -113,7 +94,10 @@ def lensing(scale: float) -> Iterator[tuple[str, Job]]:
     yield "compress them", lambda: hl.LensingLikelihood(lenses, sources)
     likelihood = hl.LensingLikelihood(lenses, sources)
     yield "fit a power law", lambda: likelihood.fit(model)
-    yield "the same, with its limits", lambda: likelihood.fit(model, as_limits=True).limits(0.9)
+    fit = likelihood.fit(model, as_limits=True)
+    yield "its random catalogues, 64 of them", lambda: likelihood.calibrate(fit, n=64)
+    yield "its posterior", lambda: likelihood.sample(fit)
+    yield "the same fit, with its limits", lambda: likelihood.fit(model, as_limits=True).limits(0.9)
     yield "the marginal fit", lambda: likelihood.marginalise(model)
     yield (
         "stack, with covariance and bootstrap",
@@ -140,13 +124,23 @@ def lensing(scale: float) -> Iterator[tuple[str, Job]]:
     )
 
 
+def cost(job: Job, scale: float) -> Cost:
+    """A job's best time, and the most memory that it allocates through Python, NumPy and numba."""
+    seconds = best_time(job, 0.3, once=3 if scale > 1 else 20)[0]
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return Cost(seconds, peak)
+
+
 def measure() -> Iterator[dict[str, str]]:
-    rows: dict[str, dict[str, str]] = {}
+    costs: dict[str, list[Cost]] = {}
     with tempfile.TemporaryDirectory() as folder:
-        for label, scale in SCALES.items():
-            for jobs in reading(scale, Path(folder)), groups(scale, Path(folder)), lensing(scale):
+        for scale in SCALES:
+            for jobs in reading(scale, Path(folder)), groups(scale), lensing(scale):
                 for name, job in jobs:
-                    seconds = duration(best_time(job, 0.3, once=3 if scale > 1 else 20)[0])
-                    rows.setdefault(name, {"work (usual size)": name})[label] = seconds
-                    print(label, name, seconds, file=sys.stderr)
-    yield from rows.values()
+                    costs.setdefault(name, []).append(cost(job, scale))
+                    print(scale, name, costs[name][-1], file=sys.stderr)
+    for name, each in costs.items():
+        yield growth_row(name, each)

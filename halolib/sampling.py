@@ -12,6 +12,7 @@ import numpy as np
 from astropy.table import Table
 
 from halolib.arrays import Array
+from halolib.progress import progress_bar
 from halolib.seeds import random_stream
 
 _WARM_UP_ROUNDS, _WARM_UP_STEPS = 3, 25
@@ -168,17 +169,22 @@ def sample_posterior(
         sampler.reset()
 
     goal = int(2 * lengths)
-    while True:
-        state = sampler.run_mcmc(state, min(goal, max_steps) - sampler.iteration)
-        steps = sampler.iteration
-        with np.errstate(invalid="ignore"):  # a walker that never moved has no autocorrelation
-            tau = float(np.max(sampler.get_autocorr_time(tol=0)))
-        tau = max(tau, 1) if np.isfinite(tau) else steps
-        converged = steps >= lengths * tau
-        if converged or steps >= max_steps:
-            break
-        goal = int(np.clip(1.05 * lengths * tau, 1.1 * steps, 2 * steps))
-        proposals.learn(sampler.get_chain(discard=steps // 4))
+    with progress_bar("Steps of the chain") as bar:
+        while True:
+            for reached in sampler.sample(
+                state, iterations=min(goal, max_steps) - sampler.iteration
+            ):
+                state = reached
+                bar.update()
+            steps = sampler.iteration
+            with np.errstate(invalid="ignore"):  # a walker that never moved has no autocorrelation
+                tau = float(np.max(sampler.get_autocorr_time(tol=0)))
+            tau = max(tau, 1) if np.isfinite(tau) else steps
+            converged = steps >= lengths * tau
+            if converged or steps >= max_steps:
+                break
+            goal = int(np.clip(1.05 * lengths * tau, 1.1 * steps, 2 * steps))
+            proposals.learn(sampler.get_chain(discard=steps // 4))
     burn_in = int(min(3 * tau, steps / 2))
     thin = int(np.clip(tau / 2, 1, max(steps / 20, 1)))
     samples = sampler.get_chain(discard=burn_in, thin=thin, flat=True)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from astropy.table import Table, vstack
-from tqdm import tqdm
 
 from halolib.arrays import Array
 from halolib.catalogues.checked import is_checked, remember
@@ -30,6 +29,7 @@ from halolib.catalogues.presets import Preset, survey_preset
 from halolib.catalogues.redshifts import read_distributions
 from halolib.catalogues.response import AXIS_SIGNS, SourceArrays, calibrated_arrays
 from halolib.errors import InputError, advice
+from halolib.progress import progress_bar
 from halolib.published.tables import published_table
 
 _NEEDED = ("ra", "dec", "e1", "e2")
@@ -304,8 +304,8 @@ def _selections(source: Any, footprint: Footprint, reader: SourceReader) -> list
                 return _Selection.of(file.read(rows, names), footprint, reader)
 
             with ThreadPoolExecutor(file.readers) as pool:
-                parts, what = pool.map(select, ranges), f"Reading {path.name}"
-                return list(tqdm(parts, what, len(ranges), delay=2, leave=False, disable=None))
+                parts = pool.map(select, ranges)
+                return list(progress_bar(f"Reading {path.name}", parts, len(ranges)))
     return [_Selection.of(source, footprint, reader)]
 
 

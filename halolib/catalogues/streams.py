@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from astropy.table import Table, vstack
-from tqdm import tqdm
 
 from halolib.catalogues.cleaning import ColumnMap, judge, row_hashes
 from halolib.catalogues.columns import floats
@@ -25,6 +24,7 @@ from halolib.catalogues.sources import BY_CHOICE, SourceReader
 from halolib.catalogues.writers import write_table
 from halolib.errors import HalolibWarning, InputError
 from halolib.paths import cache_folder
+from halolib.progress import progress_bar
 
 _SUFFIXES = {".parquet", ".parq", ".pq", ".fits", ".fit", ".csv", ".ecsv", ".cat", ".h5", ".hdf5"}
 _SAMPLE = 50_000
@@ -111,7 +111,7 @@ def stream_sources(
     total |= {"dropped": Counter(), "masked": Counter()}
     sums: dict[str, Any] = {}
     filled, sample, mean = [], None, MeanShape(reader.preset)
-    for part in tqdm(parts, "Checking sources", delay=2, leave=False, disable=None):
+    for part in progress_bar("Checking sources", parts):
         chunk, report = part.read(reader)
         for key in ("read", "kept"):
             total[key] += report[key]
@@ -203,7 +203,7 @@ def _unpacked(path: Path, file: LargeFile, names: list[str], ranges: list[slice]
     identity = repr((path, status.st_size, status.st_mtime_ns, names, ranges))
     folder = cache_folder() / "unpacked" / hashlib.sha256(identity.encode()).hexdigest()[:16]
     tiles = [folder / f"{path.stem}.{rows.start}.fits" for rows in ranges]
-    progress = tqdm(ranges, f"Unpacking {path.name}", delay=2, leave=False, disable=None)
+    progress = progress_bar(f"Unpacking {path.name}", ranges)
     for rows, tile in zip(progress, tiles, strict=True):
         if not tile.is_file():
             write_table(file.read(rows, names), tile)

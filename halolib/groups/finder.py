@@ -20,6 +20,7 @@ from halolib.errors import HalolibWarning, InputError
 from halolib.groups.members import Index
 from halolib.groups.membership import Places, assign_members, densest_place
 from halolib.groups.survey import Survey, as_survey, check_area
+from halolib.progress import progress_bar
 
 _SMOOTHING = 40.0  # h⁻¹ Mpc, as in nessie's own density function
 _STRIPE = 4000  # galaxies
@@ -158,7 +159,7 @@ def _links(ra: Array, dec: Array, distance: Array, angle: Array, along: Array) -
     edges = np.quantile(dec, np.linspace(0, 1, len(dec) // _STRIPE + 2))[1:-1]
     first, last = np.searchsorted(edges, [dec - reach, dec + reach])
     links = []
-    for stripe in range(len(edges) + 1):
+    for stripe in progress_bar("Linking galaxies", range(len(edges) + 1)):
         inside = np.flatnonzero((first <= stripe) & (last >= stripe))
         if len(inside) < 2:
             continue

@@ -29,6 +29,7 @@ from halolib.lensing.engine.sky_index import SkyIndex
 from halolib.lensing.noise import NoiseSums
 from halolib.lensing.shapes import saturation
 from halolib.lensing.source_map import MapPart, SourceMap
+from halolib.progress import progress_bar
 
 #: The most numbers that F may hold; compressing then takes about 2 GB for each thread.
 MAX_MATRIX_SIZE = 250_000_000
@@ -299,7 +300,7 @@ def compress(
     task = functools.partial(
         _sum_chunk, layout, source_map.grid if source_map else None, over_errors
     )
-    for part in ordered_map(task, chunks, client):
+    for part in progress_bar("Summing pairs", ordered_map(task, chunks, client), len(chunks)):
         blocks[part.touched] += part.blocks
         used[part.touched] = True
         totals.add(part.lenses, part.sums)

@@ -19,6 +19,7 @@ from halolib.lensing.engine.pairs import Pairs, Sky, source_bands, take
 from halolib.lensing.engine.parallel import ordered_map
 from halolib.lensing.engine.projection import add_shear, reduce_field
 from halolib.lensing.nfw import NFW, check_log_masses, nfw_table
+from halolib.progress import progress_bar
 
 #: How far a halo's shear is followed, in units of its radius.
 REACH = 4.0
@@ -161,7 +162,8 @@ def field_of(
         return chunk_field(reaching, haloes, band)
 
     bands, field = source_bands(sources), np.empty((len(sources.ra), 3))
-    for rows, part in zip(bands, ordered_map(band_field, bands), strict=True):
+    parts = progress_bar("Lensing the sources", ordered_map(band_field, bands), len(bands))
+    for part, rows in zip(parts, bands, strict=True):
         field[rows] = part
     if reduced_shear:
         reduce_field(field, saturation)

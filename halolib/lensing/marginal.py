@@ -21,6 +21,7 @@ from halolib.lensing.engine.parallel import ordered_map, thread_count
 from halolib.lensing.engine.sweeps import sweep
 from halolib.lensing.fitting import Estimate
 from halolib.lensing.problem import Problem
+from halolib.progress import progress_bar
 from halolib.seeds import random_stream
 
 #: A narrower scatter than this, in dex, is no scatter.
@@ -52,11 +53,19 @@ class MarginalFit(Estimate):
 class MassGrids:
     """Each lens's mass posterior, on a grid that follows it as the relation changes.
 
-    The parameters are the relation's, followed by the scatter unless `scatter` fixes it.
+    The parameters are the relation's, followed by the scatter unless `scatter` fixes it. `advance`
+    is called after each sweep over the lenses.
     """
 
-    def __init__(self, problem: Problem, b: Array, start: Array, scatter: float | None) -> None:
-        self.problem, self.b, self.scatter = problem, b, scatter
+    def __init__(
+        self,
+        problem: Problem,
+        b: Array,
+        start: Array,
+        scatter: float | None,
+        advance: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.problem, self.b, self.scatter, self._advance = problem, b, scatter, advance
         self.blocks = problem.matrix.diagonal_blocks()
         mean, width, _ = self._prior(start)
         self.present = np.isfinite(problem.relation.predict(start[: len(problem.names)])[0])
@@ -124,6 +133,7 @@ class MassGrids:
             )
 
         list(ordered_map(update, self._shares))
+        self._advance()
         return moved.sum()
 
     def _gradient(self, values: Array) -> Array:
@@ -223,20 +233,21 @@ def fit_marginal(
         _require_enough_lenses(problem, values, scatter)
         values, axes = np.append(values, scatter), np.pad(axes, (0, 1))
         axes[-1, -1] = 0.25
-    grids = MassGrids(problem, b, values, None if fit_scatter else scatter)
-    values, _, hessian = maximise(lambda x: grids.expand(x, axes), values, axes, 1e-3)
-    if fit_scatter:
-        values, hessian = _without_stray_shear(grids, stray, values, axes)
+    with progress_bar("Sweeps over the lenses") as bar:
+        grids = MassGrids(problem, b, values, None if fit_scatter else scatter, bar.update)
+        values, _, hessian = maximise(lambda x: grids.expand(x, axes), values, axes, 1e-3)
+        if fit_scatter:
+            values, hessian = _without_stray_shear(grids, stray, values, axes)
 
-    curvature, directions = np.linalg.eigh(axes.T @ hessian @ axes)
-    turned, rng = axes @ directions, random_stream(seed, "Gibbs sampler")
-    for gain in (1, 1, 1 / 2):  # the last step averages two estimates of the peak
-        step = grids.gibbs(values, rng) @ turned / np.maximum(curvature, 0.25)
-        values = values + gain * turned @ np.clip(step, -0.5, 0.5)
-    percentiles = grids.percentiles()
-    if fit_scatter:
-        values[-1] = abs(values[-1])  # ln L is even in the scatter
-    hessian = grids.expand(values, axes)[2]
+        curvature, directions = np.linalg.eigh(axes.T @ hessian @ axes)
+        turned, rng = axes @ directions, random_stream(seed, "Gibbs sampler")
+        for gain in (1, 1, 1 / 2):  # the last step averages two estimates of the peak
+            step = grids.gibbs(values, rng) @ turned / np.maximum(curvature, 0.25)
+            values = values + gain * turned @ np.clip(step, -0.5, 0.5)
+        percentiles = grids.percentiles()
+        if fit_scatter:
+            values[-1] = abs(values[-1])  # ln L is even in the scatter
+        hessian = grids.expand(values, axes)[2]
     return values, _covariance(hessian, axes, structure(grids.slopes)), percentiles
 
 

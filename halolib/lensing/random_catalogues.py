@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from astropy.table import Table
-from tqdm import tqdm
 
 from halolib.arrays import Array, Indices
 from halolib.errors import InputError
@@ -30,6 +29,7 @@ from halolib.lensing.models import predict_masses
 from halolib.lensing.nfw import nfw_shapes
 from halolib.lensing.problem import Problem
 from halolib.lensing.systematics import Systematics
+from halolib.progress import progress_bar
 from halolib.seeds import random_stream
 
 Advance = Callable[[int], object] | None
@@ -186,13 +186,8 @@ class RandomCatalogues:
         count = min(workers * -(-blocks // (workers * most)), blocks)
         batches = np.array_split(np.arange(blocks), count)
         rows = []
-        with tqdm(
-            desc="Random catalogues",
-            total=blocks * len(self.chunks),
-            disable=None if progress else True,
-            leave=False,
-            delay=1,
-        ) as bar:
+        steps = blocks * len(self.chunks)
+        with progress_bar("Random catalogues", total=steps, shown=progress) as bar:
             advance = None if client else bar.update  # another process cannot reach the bar
             task = functools.partial(self._batch, lattice, modes, n, advance)
             for batch, fits in zip(batches, ordered_map(task, batches, client), strict=True):

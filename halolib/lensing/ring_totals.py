@@ -14,6 +14,7 @@ from halolib.lensing.engine.parallel import ordered_map
 from halolib.lensing.engine.rings import SOURCES_IN_A_CELL, RingSums, ring_sums
 from halolib.lensing.noise import NoiseSums
 from halolib.lensing.source_map import MapPart, SourceMap
+from halolib.progress import progress_bar
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def sum_rings(
     sums, shared, noise = np.zeros((centres, count, 6)), np.zeros((count, count)), NoiseSums()
     mapped = np.zeros((count, grid.size if grid and map_weights else 0), np.complex64)
     task = functools.partial(_sum_chunk, rings, grid, map_weights)
-    for chunk_sums, chunk_noise, part in filter(None, ordered_map(task, chunks, client)):
+    parts = progress_bar("Stacking", ordered_map(task, chunks, client), len(chunks))
+    for chunk_sums, chunk_noise, part in filter(None, iter(parts)):
         sums[chunk_sums.lenses] += chunk_sums.sums
         shared += chunk_sums.shared
         noise += chunk_noise

@@ -25,6 +25,7 @@ from halolib.mocks.galaxies import Columns, lightest_visible, orbits, populate
 from halolib.mocks.structure import MASS_STEP, CosmicWeb, Shell, mass_bins, shells
 from halolib.mocks.universes import BANDS, MODELS, SELECTIONS, Model
 from halolib.paths import cached
+from halolib.progress import progress_bar
 
 #: A cone lists every halo above this log M200m, whether or not a galaxy of it is seen.
 COMPLETE_ABOVE = 11.9
@@ -119,7 +120,7 @@ def _tables(model: Model, survey: Survey, seed: int) -> tuple[Table, Table]:
     end = float(comoving_distance(survey.z_max + _BEYOND, cosmology))
     pieces = [
         _shell(web, survey, Footprint([box]), shell, rng)
-        for shell in shells(model, end, int(end / _SHELL) + 1)
+        for shell in progress_bar("Simulating", shells(model, end, int(end / _SHELL) + 1))
         for box in survey.fields.boxes
     ]
     first_rows = np.cumsum([0] + [len(haloes["z"]) for haloes, _ in pieces[:-1]])
