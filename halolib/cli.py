@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import os
 import sys
@@ -48,6 +49,7 @@ def main(argv: list[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     args = _parser()[0].parse_args(book.shielded(sys.argv[1:] if argv is None else argv))
     gc.set_threshold(100_000)  # imports and Sphinx make millions of objects, and few are garbage
+    atexit.register(gc.freeze)  # nor need they be searched once more on the way out
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", HalolibWarning)

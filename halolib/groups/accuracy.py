@@ -36,12 +36,13 @@ def binned_percentiles(x: ArrayLike, y: ArrayLike, edges: ArrayLike) -> Table:
     """
     x, y = as_floats(x), as_floats(y)
     bins = np.where(np.isfinite(x + y), np.digitize(x, np.asarray(edges)), 0)
-    table = Table(names=("x", "low", "median", "high", "n"), dtype=(*[float] * 4, int))
-    for inside in (bins == i for i in range(1, np.size(edges))):
-        if inside.sum() >= LEAST_GROUPS:
-            percentiles = np.percentile(y[inside], [15.87, 50, 84.13])
-            table.add_row([np.median(x[inside]), *percentiles, inside.sum()])
-    return table
+    counts, rows = np.bincount(bins)[: np.size(edges)], []
+    for number in np.flatnonzero(counts[1:] >= LEAST_GROUPS) + 1:
+        inside = bins == number
+        percentiles = np.percentile(y[inside], [15.87, 50, 84.13])
+        rows.append([np.median(x[inside]), *percentiles, counts[number]])
+    names = "x", "low", "median", "high", "n"
+    return Table(rows=rows or None, names=names, dtype=(*[float] * 4, int))
 
 
 def accuracy(estimate: ArrayLike, truth: ArrayLike) -> dict[str, float]:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from halolib.arrays import Array
 from halolib.catalogues.profiles import bin_labels
+from halolib.cosmology import stated_cosmology
 from halolib.errors import HalolibWarning, InputError
 from halolib.lensing.compression import Compressed
 from halolib.lensing.cuts import Cuts
@@ -194,8 +195,9 @@ class Likelihood:
         self, model: MassModel, where: ArrayLike | None = None, others: ArrayLike = np.nan
     ) -> Relation:
         chosen = chosen_lenses(self.lenses, where)
-        # A pivot in Mpc/h takes the h of the fit, whether or not the table states one.
-        lenses = Table(self.lenses.columns, copy=False, meta={"cosmology": self.cosmology})
+        lenses = self.lenses
+        if stated_cosmology(lenses) is not self.cosmology:  # a pivot in Mpc/h takes the fit's h
+            lenses = Table(lenses.columns, copy=False, meta={"cosmology": self.cosmology})
         return model.bind(lenses).restricted(chosen, masses_for(self.lenses, others))
 
     def _problem(self, model: MassModel, data: Compressed, profiles: Any) -> Problem:

@@ -96,7 +96,7 @@ class CosmicWeb:
         self.share = np.bincount(self.level, minlength=len(_LEVELS)) / SIDE**3
         axes = _wavenumbers()
         modes /= np.maximum(sum(axis**2 for axis in axes), 1e-12)
-        self.displacement = [fft.irfftn(1j * a * modes).ravel() for a in axes]
+        self.displacement = [fft.irfftn(1j * a * modes, overwrite_x=True).ravel() for a in axes]
         self._mean_level = self._tilted(_SLOPES) @ (self.share * _LEVELS)
 
     def _tilted(self, slope: Array) -> Array:

@@ -31,13 +31,23 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _numbers, _calls = itertools.count(1), itertools.count(1)
 
 
+class _Pickler(cloudpickle.Pickler):
+    """Sends a table's columns as plain arrays, so that the other process needs no astropy."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and type(value).__module__.startswith("astropy.table"):
+            return np.asanyarray, (value.data,)
+        return super().reducer_override(value)
+
+
 def later(render: Callable[..., str], *arguments: Any) -> str:
     """The HTML that `render` returns, or a mark for it if ``halolib`` renders on another core."""
     folder = os.environ.get("HALOLIB_DRAWINGS")
     if not folder:
         return render(*arguments)
     number = next(_calls)
-    Path(folder, str(number)).write_bytes(cloudpickle.dumps(functools.partial(render, *arguments)))
+    with Path(folder, str(number)).open("wb") as file:
+        _Pickler(file).dump(functools.partial(render, *arguments))
     return f"<drawing {number}>"
 
 

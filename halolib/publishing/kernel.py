@@ -55,10 +55,11 @@ class PageError(ChildProcessError):
 class Kernels:
     """Executes pages, each in a kernel of its own that has this many `threads`.
 
-    A kernel with more than one has a core to spare, on which a `Drawer` renders its figures.
+    None leaves that to each library. A kernel with more than one has a core to spare, on which a
+    `Drawer` renders its figures.
     """
 
-    threads: int
+    threads: int | None
     _managers: list[Any] = field(default_factory=list)
     _stopped: bool = False
 
@@ -124,11 +125,14 @@ class Kernels:
         return executed
 
     def _environment(self, page: Page, results: Path, scratch: Path) -> dict[str, str]:
-        defaults = _TUNING | dict.fromkeys(_THREAD_LIMITS, str(self.threads))
+        defaults = _TUNING | dict.fromkeys(
+            _THREAD_LIMITS if self.threads else (), str(self.threads)
+        )
+        spare_core = (self.threads or os.cpu_count() or 1) > 1
         return {name: os.environ.get(name, value) for name, value in defaults.items()} | {
             "HALOLIB_RESULTS": str(results.resolve()),
             "HALOLIB_PARAMETERS": json.dumps({"chapter": page.path.stem} | page.values),
-            "HALOLIB_DRAWINGS": str(scratch) if self.threads > 1 else "",
+            "HALOLIB_DRAWINGS": str(scratch) if spare_core else "",
             "HALOLIB_STRICT": "1" if page.strict else "",
             "IPYTHONDIR": str(scratch),  # no start-up files, and no history shared between kernels
             "MPLBACKEND": "module://matplotlib_inline.backend_inline",

@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from html import escape
 from importlib import metadata
 from pathlib import Path
@@ -44,7 +45,9 @@ def write_report(page: Page, folder: Path, *, force: bool = False) -> tuple[list
     """
     destination = Destination(folder, page.name, (page.path, *page.inputs), force)
     destination.check([f"{page.name}.html", f"{page.name}.ipynb"])
-    (result,) = execute_pages([page])
+    with ThreadPoolExecutor(1) as meanwhile:
+        meanwhile.submit(PythonLexer)  # the first one compiles its patterns, which is slow
+        (result,) = execute_pages([page])
     notebook = read_notebook(result / "page.ipynb")
     with tempfile.TemporaryDirectory(prefix="halolib-") as temporary:
         shutil.copyfile(result / "page.ipynb", Path(temporary, f"{page.name}.ipynb"))

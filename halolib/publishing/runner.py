@@ -86,6 +86,16 @@ def _store(page: Page, folder: Path, kernels: Kernels, bar: tqdm) -> None:
         shutil.rmtree(entry, ignore_errors=True)
 
 
+def _shared_cores(pages: int, jobs: int | None) -> tuple[int, int | None]:
+    """How many kernels run at once, and the threads of each. A lone page has no limit."""
+    if pages == 1:
+        return 1, None
+    from joblib import cpu_count
+
+    at_once = min(jobs or min(cpu_count(), MAX_KERNELS), pages)
+    return at_once, max(cpu_count() // at_once, 1)
+
+
 def execute_pages(pages: Sequence[Page], jobs: int | None = None) -> list[Path]:
     """Each page's folder in the cache, which holds ``page.ipynb`` and ``results/``.
 
@@ -103,10 +113,8 @@ def execute_pages(pages: Sequence[Page], jobs: int | None = None) -> list[Path]:
     print(f"Pages to execute: {len(waiting)}; unchanged: {len(pages) - len(waiting)}", flush=True)
     if not waiting:
         return folders
-    from joblib import cpu_count
-
-    at_once = min(jobs or min(cpu_count(), MAX_KERNELS), len(waiting))
-    kernels = Kernels(threads=max(cpu_count() // at_once, 1))
+    at_once, threads = _shared_cores(len(waiting), jobs)
+    kernels = Kernels(threads)
     waiting.sort(key=lambda job: -_last_duration(job[0]))
     cells = sum(c["cell_type"] == "code" for page, _ in waiting for c in page.notebook()["cells"])
     with (
