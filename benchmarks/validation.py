@@ -47,7 +47,8 @@ def random_catalogues() -> Iterator[dict[str, str]]:
         ("centre offsets, doubled", replace(NO_SYSTEMATICS, centre_offset=0.4), more, {}),
         ("0.5 dex of scatter", replace(NO_SYSTEMATICS, mass_scatter=0.5), "−0.17 (Han 5.1)", {}),
         ("all three", hl.Systematics(), "−0.09 (Han 5.1)", {}),
-        ("all three, with 0.7 dex", hl.Systematics(mass_scatter=0.7), "−0.32 (Han 5.1)", {}),
+        ("0.7 dex of scatter", replace(NO_SYSTEMATICS, mass_scatter=0.7), "−0.32 (Han 5.1)", {}),
+        ("all three, with 0.7 dex", hl.Systematics(mass_scatter=0.7), "above the row before", {}),
     ]:
         result = calibrate(systematics, **changes)
         bias = f"{result.bias['log_mass']:+.3f} ± {result.monte_carlo_errors['log_mass']:.3f}"

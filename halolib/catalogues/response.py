@@ -40,6 +40,15 @@ class SourceArrays:
     relative_weights: bool
     kind: str
 
+    def __post_init__(self) -> None:
+        """Compiled loops check no index, and read only this machine's order of bytes."""
+        for name, values in vars(self).items():
+            if isinstance(values, np.ndarray):
+                if len(values) != len(self.ra):
+                    raise InputError(f"{len(self.ra):,} sources have {len(values):,} of {name}.")
+                native = values.astype(values.dtype.newbyteorder("="), copy=False)
+                object.__setattr__(self, name, native)
+
 
 def catalogue_sums(table: Table) -> dict[str, Array]:
     """The sums behind a catalogue's means. Those of its parts add up to those of the whole."""

@@ -48,6 +48,7 @@ def separation(a: Array, b: Array) -> Array:
 
 def offset(ra: ArrayLike, dec: ArrayLike, east: ArrayLike, north: ArrayLike) -> tuple[Array, Array]:
     """The position reached along a great circle by a step of (`east`, `north`) radians."""
+    ra, dec, east, north = np.broadcast_arrays(ra, dec, east, north)
     angle = np.hypot(east, north)
     ahead, sideways = np.cos(angle), np.sinc(angle / np.pi)
     cos_dec, sin_dec = np.cos(np.radians(dec)), np.sin(np.radians(dec))

@@ -30,6 +30,11 @@ LEAST_ALONE = 0.1
 FIELD_RADIUS = 5.0
 COLUMNS = tuple(name for name in DESCRIPTIONS if name.startswith("near_"))
 
+#: The mean density is that within this share of a group's velocity, or at least so many km/s.
+_SHELL_SHARE, _LEAST_SHELL = 0.3, 3000.0
+#: What lies within `_MIDDLE` km/s of the group is discounted by this much.
+_MIDDLE, _DISCOUNT = 1000.0, 0.9
+
 _SUMS = np.dtype(
     [("counts", float, len(RADII)), ("weights", float, len(RADII)), ("pull", float, 3)]
     + [(name, float) for name in ("outsiders", "rival", "n", "velocity", "square")]
@@ -133,7 +138,6 @@ def surroundings(
     mean = sums["velocity"] / n
     offset = np.linalg.norm(sums["pull"], axis=1) / np.maximum(sums["counts"][:, -1], 1)
     front, back = np.clip([v_group - DEPTHS[-1], v_group + DEPTHS[-1]], *_span(velocity))
-    shell, in_shell = _shells(velocity, v_group, cosmology)
     found = {
         **{f"near_{radius * 1000:.0f}": sums["counts"][:, i] for i, radius in enumerate(RADII)},
         "near_outsiders": sums["outsiders"],
@@ -143,7 +147,7 @@ def surroundings(
         "near_weight_500": sums["weights"][:, 1] / heaviest,
         "near_weight_1000": sums["weights"][:, 2] / heaviest,
         "near_rival": sums["rival"] / heaviest,
-        "near_volume": cover.sky_fraction * shell / np.maximum(in_shell, 1),
+        "near_volume": cover.sky_fraction * _volume_per_galaxy(velocity, v_group, cosmology),
         "near_coverage": outer[known] * (back - front) / (2 * DEPTHS[-1]),
     }
     for name, values in found.items():
@@ -169,13 +173,23 @@ def _span(velocity: Array) -> tuple[float, float]:
     return max(velocity.min(), 0), velocity.max()
 
 
-def _shells(velocity: Array, v_group: Array, cosmology: FLRW) -> tuple[Array, Index]:
-    """The all-sky volume of a shell about each group, and the catalogue's galaxies in it."""
-    half_depth = np.maximum(0.15 * v_group, REACH)
-    ends = np.clip([v_group - half_depth, v_group + half_depth], *_span(velocity))
-    near, far = comoving_volume(np.expm1(ends / C_LIGHT), cosmology)
-    first, last = np.searchsorted(np.sort(velocity), ends)
-    return far - near, last - first
+def _volume_per_galaxy(velocity: Array, v_group: Array, cosmology: FLRW) -> Array:
+    """The all-sky volume of a shell about each group, over the catalogue's galaxies in it.
+
+    The middle of the shell counts for little. In a small field it is filled by the group itself and
+    by the structure that holds it, and a cluster would be judged against its own density.
+    """
+    ordered, span = np.sort(velocity), _span(velocity)
+
+    def within(half_depth: Array | float) -> tuple[Array, Index]:
+        ends = np.clip([v_group - half_depth, v_group + half_depth], *span)
+        near, far = comoving_volume(np.expm1(ends / C_LIGHT), cosmology)
+        first, last = np.searchsorted(ordered, ends)
+        return far - near, last - first
+
+    volume, count = within(np.maximum(_SHELL_SHARE * v_group, _LEAST_SHELL))
+    middle_volume, middle_count = within(_MIDDLE)
+    return (volume - _DISCOUNT * middle_volume) / np.maximum(count - _DISCOUNT * middle_count, 1)
 
 
 def _gather(

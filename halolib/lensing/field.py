@@ -23,6 +23,8 @@ from halolib.progress import progress_bar
 
 #: How far a halo's shear is followed, in units of its radius.
 REACH = 4.0
+#: A source within this many Mpc of a halo is at its centre but for rounding, and is not sheared.
+_CENTRE = 1e-8
 
 
 def masses_for(lenses: Table, log_mass: ArrayLike) -> Array:
@@ -151,7 +153,7 @@ def field_of(
     cosmology = cosmology or cosmology_of(lenses)
     log_mass, z = masses_for(lenses, log_mass), floats(lenses, "z")
     outer = np.nan_to_num(reach * halo_radius(log_mass, z, cosmology, halo.definition))
-    apertures = Apertures.between(lenses, 0.0, outer, cosmology)
+    apertures = Apertures.between(lenses, _CENTRE, outer, cosmology)
     log_scale, amplitude = halo.scales(log_mass, z, cosmology)
 
     def band_field(rows: Indices) -> Array:

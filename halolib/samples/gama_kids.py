@@ -4,8 +4,9 @@ import astropy.units as u
 import numpy as np
 from astropy.cosmology import FLRW
 from astropy.table import Table
+from numpy.typing import NDArray
 
-from halolib.arrays import Array
+from halolib.arrays import Array, Mask
 from halolib.catalogues.columns import floats
 from halolib.catalogues.gama import gama_groups
 from halolib.catalogues.profiles import read_profiles
@@ -57,15 +58,13 @@ def gama_kids_lenses(by: str = "luminosity", cosmology: FLRW = DEFAULT_COSMOLOGY
     bins, groups = kids_bins(by), _rich_groups()
     with np.errstate(divide="ignore"):
         logs = {name: np.log10(floats(groups, name)) for name in ("LumB", "MassA", "MassAfunc")}
-    edges = np.append(bins["log_min"], bins["log_max"][-1])
-    place = np.digitize(logs[_BINNED_BY[by]], edges) - 1
-    inside = (place >= 0) & (place < len(bins))
+    labels, inside = in_bins(bins, logs[_BINNED_BY[by]])
 
     lenses = Table(meta={"cosmology": cosmology})
     lenses["group_id"] = groups["GroupID"]
     lenses["ra"], lenses["dec"] = groups["BCGRA"] * u.deg, groups["BCGDec"] * u.deg
     lenses["z"], lenses["n_members"] = groups["Zfof"], groups["Nfof"]
-    lenses["bin"] = np.asarray(bins["bin"])[np.where(inside, place, 0)]
+    lenses["bin"] = labels
     lenses["weight"] = kids_weights(floats(groups, "Zfof"), cosmology_of(bins))
     lenses["luminosity"] = from_paper(groups["LumB"], "luminosity", cosmology) * u.Lsun
     for ours, theirs in {"log_mass_dynamical": "MassAfunc", "log_mass_a": "MassA"}.items():
@@ -79,6 +78,12 @@ def kids_bins(by: str) -> Table:
         raise InputError(f"The groups are binned by one of {list(_BINNED_BY)}, not {by!r}.")
     bins = published_table("kids1000_gama_bins")
     return bins[bins["column"] == _BINNED_BY[by]]
+
+
+def in_bins(bins: Table, log_value: Array) -> tuple[NDArray, Mask]:
+    """The label of each value's bin among the `kids_bins`, and whether it has one."""
+    place = np.digitize(log_value, np.append(bins["log_min"], bins["log_max"][-1])) - 1
+    return np.asarray(bins["bin"]).take(place, mode="clip"), (place >= 0) & (place < len(bins))
 
 
 @cached

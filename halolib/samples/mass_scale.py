@@ -91,11 +91,8 @@ def _mock_lenses(mock: Sample) -> Table:
     """A mock's groups, chosen, binned and weighted as the KiDS lenses were."""
     groups, bins = _weighed(mock, gama_kids.MIN_MEMBERS), gama_kids.kids_bins("luminosity")
     luminosity = to_paper(_LUM_B * floats(groups, "luminosity"), "luminosity", mock.cosmology)
-    edges = np.append(bins["log_min"], bins["log_max"][-1])
-    place = np.digitize(np.log10(luminosity), edges) - 1
-    chosen = (place >= 0) & (place < len(bins)) & (groups["z"] >= gama_kids.MIN_Z)
-    lenses = groups[chosen]
-    lenses["bin"] = np.asarray(bins["bin"])[place[chosen]]
+    groups["bin"], inside = gama_kids.in_bins(bins, np.log10(luminosity))
+    lenses = groups[inside & (groups["z"] >= gama_kids.MIN_Z)]
     lenses["weight"] = gama_kids.kids_weights(floats(lenses, "z"), cosmology_of(bins))
     return lenses
 

@@ -148,6 +148,27 @@ def test_ecos_clusters_through_find_members(eco_galaxies):
     assert np.sqrt(np.mean(np.square(residuals))) < 0.20
 
 
+def test_a_small_field_does_not_make_its_clusters_lighter():
+    """The same clusters from redshifts alone, in 1,000 deg² and in the 64 deg² about each."""
+    cone = hl.mocks.light_cone("birch", "gama-like", 7, hl.Footprint([(150, 190, -12, 12)]))
+    galaxies, haloes = cone.galaxies["ra", "dec", "z"], cone.haloes
+    inner = hl.Footprint([(154, 186, -8, 8)]).contains(haloes["ra"], haloes["dec"])
+    centres = haloes[inner & (haloes["n_members"] >= 20) & (haloes["z"] < 0.09)]["ra", "dec", "z"]
+
+    def weigh(galaxies, centres):
+        groups = hl.measure_groups(hl.find_members(galaxies, centres))
+        return hl.estimate_masses(groups)["log_m200c"]
+
+    changes = []
+    for row, (ra, dec, _) in enumerate(centres[:12]):
+        near = (np.abs(galaxies["ra"] - ra) < 4) & (np.abs(galaxies["dec"] - dec) < 4)
+        centre = centres[row : row + 1]
+        changes.append(weigh(galaxies[near], centre)[0] - weigh(galaxies, centre)[0])
+    print(np.round(changes, 2))
+    assert len(changes) == 12
+    assert abs(np.median(changes)) < 0.05
+
+
 def test_a3558_weighs_the_same_in_any_field(public_data):
     galaxies = Table.read(public_data / "clusters" / "shapley.csv")
     angle = separation(

@@ -46,10 +46,15 @@ def test_build_reruns_only_what_changed_and_keeps_the_last_good_book(book, offli
     assert "1000000000000000.0 mock" in (site / "notebooks/part/heavy.html").read_text()
     assert "notebooks/part/heavy.html" in (site / "book/case_studies.html").read_text()
 
-    good = hashes(site)
     assert main(command) == 0
     assert "Rendering" not in capsys.readouterr().out
     assert executions() == ["first", "first", "second"]
+
+    front_page = book.root / "book/index.md"
+    front_page.write_text(front_page.read_text() + "\nA new sentence.\n")
+    assert main(command) == 0
+    assert "A new sentence." in (site / "index.html").read_text()
+    good = hashes(site)
 
     assert main(["build", "-p", "fail", "true"]) == 1
     assert "first failed in cell 3 with ZeroDivisionError" in capsys.readouterr().err
