@@ -32,6 +32,7 @@ META_KEYWORD = "HALOLIB"
 #: Metadata that results depend on. CSV has no header for them, so each fills a column.
 CSV_KEYS = ("stellar_masses", "Om0", "H0")
 
+_PIECE_BYTES = 2**20
 _HEAD_BYTES = 200_000
 _FITS = b"SIMPLE  ="
 _HDF5 = b"\x89HDF"
@@ -112,8 +113,12 @@ def _with_cosmology(table: Table) -> Table:
 
 def _first_bytes(path: Path, size: int) -> bytes:
     """The start of a file, uncompressed."""
+    start = io.BytesIO()
     with get_readable_fileobj(path.resolve(), encoding="binary") as stream:
-        return stream.read(size)
+        # One read would set aside `size` bytes, however short the file.
+        while piece := stream.read(min(size - start.tell(), _PIECE_BYTES)):
+            start.write(piece)
+    return start.getvalue()
 
 
 def _read_file(

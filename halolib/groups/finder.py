@@ -17,7 +17,7 @@ from halolib.catalogues.footprint import SQUARE_DEGREES_IN_SKY
 from halolib.catalogues.readers import read_galaxies
 from halolib.cosmology import DEFAULT_COSMOLOGY
 from halolib.errors import HalolibWarning, InputError
-from halolib.groups.members import Index
+from halolib.groups.members import Index, Members
 from halolib.groups.membership import Places, assign_members, densest_place
 from halolib.groups.survey import Survey, as_survey, check_area
 from halolib.progress import progress_bar
@@ -156,11 +156,13 @@ def _links(ra: Array, dec: Array, distance: Array, angle: Array, along: Array) -
     from nessie_py import fof_links_fast
 
     reach = np.degrees(np.arcsin(np.minimum(angle, 1)))
-    edges = np.quantile(dec, np.linspace(0, 1, len(dec) // _STRIPE + 2))[1:-1]
+    edges = np.sort(dec)[_STRIPE::_STRIPE]
     first, last = np.searchsorted(edges, [dec - reach, dec + reach])
-    links = []
-    for stripe in progress_bar("Linking galaxies", range(len(edges) + 1)):
-        inside = np.flatnonzero((first <= stripe) & (last >= stripe))
+    galaxy = np.repeat(np.arange(len(dec)), last - first + 1)
+    stripe = first[galaxy] + Members(last - first + 1).rank
+    ends = np.cumsum(np.bincount(stripe))[:-1]
+    stripes, links = np.split(galaxy[np.argsort(stripe, kind="stable")], ends), []
+    for inside in progress_bar("Linking galaxies", stripes):
         if len(inside) < 2:
             continue
         # nessie reads a list much faster than an array.

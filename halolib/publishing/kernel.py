@@ -20,16 +20,8 @@ from halolib.publishing.pages import Notebook, Page, tagged, write_notebook
 logging.getLogger("papermill").setLevel(logging.CRITICAL)  # `execute` reports failures itself
 
 _THREAD_LIMITS = ("NUMBA_NUM_THREADS", "RAYON_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
-#: Settings that the user's own environment overrides.
-_TUNING = {
-    # The matrices are small, and these libraries' idle threads would spin on cores that ours need.
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    # glibc then reuses the memory of NumPy's temporary arrays, and takes it in large pages.
-    "GLIBC_TUNABLES": f"glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**27}:"
-    f"glibc.malloc.top_pad={2**24}:glibc.malloc.hugetlb=1",
-}
+#: The matrices are small, and these libraries' idle threads would spin on cores that ours need.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 # Imports and drawing make millions of objects that live on, and by default Python searches them
 # for garbage again and again. Nobody types in this kernel, so it needs no debugger or completer.
@@ -125,9 +117,8 @@ class Kernels:
         return executed
 
     def _environment(self, page: Page, results: Path, scratch: Path) -> dict[str, str]:
-        defaults = _TUNING | dict.fromkeys(
-            _THREAD_LIMITS if self.threads else (), str(self.threads)
-        )
+        limits = dict.fromkeys(_THREAD_LIMITS, str(self.threads)) if self.threads else {}
+        defaults = _ONE_THREAD | limits
         spare_core = (self.threads or os.cpu_count() or 1) > 1
         return {name: os.environ.get(name, value) for name, value in defaults.items()} | {
             "HALOLIB_RESULTS": str(results.resolve()),

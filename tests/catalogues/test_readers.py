@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 import warnings
 
 import astropy.units as u
@@ -81,6 +82,16 @@ def test_every_format_is_known_by_its_content(tmp_path, kind):
     (tmp_path / "members.gz").write_bytes(gzip.compress((tmp_path / "members").read_bytes()))
     if kind != "parquet":
         assert_clean(hl.read_galaxies(tmp_path / "members.gz"))
+
+
+def test_a_short_text_file_takes_little_memory(tmp_path):
+    (path := tmp_path / "lenses.csv").write_text("ra,dec,z\n150,2,0.3\n")
+    hl.read_lenses(path)
+    tracemalloc.start()
+    hl.read_lenses(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e7
 
 
 def test_tables_in_memory_are_read_and_left_unchanged():
